@@ -1,0 +1,28 @@
+"""Learn controllers that stabilise a plant, in TensorFlow or PyTorch."""
+
+from slc import plants
+from slc.agent import Agent
+from slc.algos import priors
+from slc.analysis.evaluation import evaluate
+from slc.api import resume, run
+from slc.errors import SlcError
+from slc.loading import load
+from slc.plants import Plant
+from slc.registry import algorithms
+from slc.trainer import Run
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "Agent",
+    "Plant",
+    "Run",
+    "SlcError",
+    "algorithms",
+    "evaluate",
+    "load",
+    "plants",
+    "priors",
+    "resume",
+    "run",
+]

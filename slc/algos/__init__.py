@@ -1,0 +1,1 @@
+"""The mathematics, written once over `xp`. No I/O, no Gymnasium and no framework."""

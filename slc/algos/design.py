@@ -1,0 +1,70 @@
+"""From settings to the networks and updates of each algorithm."""
+
+import numpy as np
+
+from slc.algos.lac import LacUpdate
+from slc.algos.networks import GaussianNetworks, Networks, SquashedNetworks, Stack
+from slc.algos.ppo import PpoUpdate
+from slc.algos.sac import SacUpdate
+from slc.algos.settings import LacSettings, PpoSettings, SacSettings, Settings
+
+
+def _actor_body(settings: Settings, obs_size: int) -> Stack:
+    sizes, hidden = settings.hidden_sizes["actor"], settings.activation["actor"]
+    last = settings.output_activation.get("actor") or hidden
+    return Stack((obs_size, *sizes), (hidden,) * (len(sizes) - 1) + (last,))
+
+
+def _critic(settings: Settings, inputs: int, squares: bool) -> Stack:
+    sizes, hidden = settings.hidden_sizes["critic"], settings.activation["critic"]
+    last = settings.output_activation.get("critic") or (hidden if squares else "identity")
+    sizes = sizes if squares else (*sizes, 1)
+    return Stack((inputs, *sizes), (hidden,) * (len(sizes) - 1) + (last,))
+
+
+def is_lyapunov(settings: Settings) -> bool:
+    """Whether the critic is Σh², and so needs a cost that is never negative."""
+    return isinstance(settings, LacSettings) and settings.opt_type != "maximize"
+
+
+def squashed_networks(
+    settings: Settings, critics: tuple[str, ...], obs_size: int, low: np.ndarray, high: np.ndarray
+) -> SquashedNetworks:
+    squares = is_lyapunov(settings)
+    reach = None if settings.normalize else (tuple((low + high) / 2), tuple((high - low) / 2))
+    critic = _critic(settings, obs_size + len(low), squares)
+    return SquashedNetworks(
+        len(low), _actor_body(settings, obs_size), critic, critics, squares, reach
+    )
+
+
+def gaussian_networks(
+    settings: Settings, critics: tuple[str, ...], obs_size: int, low: np.ndarray, high: np.ndarray
+) -> GaussianNetworks:
+    critic = _critic(settings, obs_size, squares=False)
+    return GaussianNetworks(len(low), _actor_body(settings, obs_size), critic, critics)
+
+
+def lac_update(settings: LacSettings, networks: Networks) -> LacUpdate:
+    assert settings.target_entropy is not None
+    return LacUpdate(
+        networks,
+        gamma=settings.gamma,
+        polyak=settings.polyak,
+        alpha3=settings.alpha3,
+        target_entropy=settings.target_entropy,
+        finite_horizon=settings.horizon_length > 0,
+        alpha=settings.alpha,
+        labda=settings.labda,
+    )
+
+
+def sac_update(settings: SacSettings, networks: Networks) -> SacUpdate:
+    assert settings.target_entropy is not None
+    return SacUpdate(
+        networks, settings.gamma, settings.polyak, settings.target_entropy, settings.alpha
+    )
+
+
+def ppo_update(settings: PpoSettings, networks: GaussianNetworks) -> PpoUpdate:
+    return PpoUpdate(networks, settings.clip_ratio, settings.entropy_coef, settings.max_grad_norm)

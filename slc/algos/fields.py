@@ -1,0 +1,92 @@
+"""The kinds of value that a setting takes, and the spellings that each accepts."""
+
+import re
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal
+
+import numpy as np
+from pydantic import BeforeValidator, Field
+
+from slc.algos.ops import ACTIVATIONS
+from slc.errors import unknown
+
+MAX_WIDTH, MAX_DEPTH = 8192, 32
+_ACTIVATION_NAMES = {name.replace("_", ""): name for name in ACTIVATIONS} | {
+    "swish": "silu",
+    "linear": "identity",
+}
+
+
+def _number(value: Any) -> Any:
+    if isinstance(value, bool | np.bool_):
+        raise ValueError("should be a number")
+    if isinstance(value, np.generic):
+        return value.item()
+    if isinstance(value, str):
+        text = re.sub(r"^(?:int|float)\((.*)\)$", r"\1", value.strip())
+        try:
+            return int(text) if text.isdigit() else float(text)
+        except ValueError:
+            raise ValueError("should be a number") from None
+    return value
+
+
+def _word(value: Any) -> Any:
+    return re.sub("ise$", "ize", value.strip().lower()) if isinstance(value, str) else value
+
+
+def _device(value: Any) -> str:
+    name = str(value).strip().lower().replace("cuda", "gpu")
+    if not re.fullmatch(r"cpu|gpu(:\d+)?", name):
+        raise ValueError("should be 'cpu', 'gpu' or a numbered one such as 'gpu:1'")
+    return name
+
+
+def _widths(value: Any) -> Any:
+    if isinstance(value, str):
+        return value.strip("[]() ").replace(",", " ").split()
+    return [value] if isinstance(value, int | np.integer) else value
+
+
+def activation_name(value: Any) -> str:
+    """Our name for an activation that is given as text, a class, an instance or a function."""
+    if not isinstance(value, str):
+        for argument, usual in (("negative_slope", 0.01), ("alpha", 1.0), ("beta", 1.0)):
+            if getattr(value, argument, usual) not in (usual, 0.0):
+                raise ValueError(f"an activation with its own {argument} needs a custom network")
+        value = getattr(value, "__name__", type(value).__name__)
+    name = value.strip().removesuffix("()").rpartition(".")[2].lower().replace("_", "")
+    if name not in _ACTIVATION_NAMES:
+        raise unknown("activation", value, ACTIVATIONS)
+    return _ACTIVATION_NAMES[name]
+
+
+def _for_both(value: Any) -> Any:
+    return value if isinstance(value, Mapping) else {"actor": value, "critic": value}
+
+
+def _for_actor(value: Any) -> Any:
+    return value if isinstance(value, Mapping) else {"actor": value}
+
+
+Number = Annotated[float, Field(allow_inf_nan=False), BeforeValidator(_number)]
+Whole = Annotated[int, BeforeValidator(_number)]
+NonNegative = Annotated[Number, Field(ge=0)]
+Positive = Annotated[Number, Field(gt=0)]
+Fraction = Annotated[Number, Field(ge=0, le=1)]
+Count = Annotated[Whole, Field(ge=0)]
+Size = Annotated[Whole, Field(ge=1)]
+Word = BeforeValidator(_word)
+Decay = Annotated[Literal["linear", "exponential", "constant"], Word]
+Device = Annotated[str, BeforeValidator(_device)]
+
+_Role = Literal["actor", "critic"]
+_Activation = Annotated[str, BeforeValidator(activation_name)]
+_Widths = Annotated[
+    tuple[Annotated[Size, Field(le=MAX_WIDTH)], ...],
+    Field(min_length=1, max_length=MAX_DEPTH),
+    BeforeValidator(_widths),
+]
+Widths = Annotated[dict[_Role, _Widths], BeforeValidator(_for_both)]
+Activations = Annotated[dict[_Role, _Activation], BeforeValidator(_for_both)]
+OutputActivations = Annotated[dict[_Role, _Activation | None], BeforeValidator(_for_actor)]

@@ -1,0 +1,112 @@
+"""`xp`: the array operations that NumPy, TensorFlow and PyTorch each supply."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NoReturn
+
+import numpy as np
+
+Array = Any
+Arrays = dict[str, Array]
+Unary = Callable[[Array], Array]
+Binary = Callable[[Array, Array], Array]
+
+
+@dataclass(frozen=True, eq=False)
+class Ops:
+    """Operations under NumPy's names and meanings, and the few more that learning needs."""
+
+    abs: Unary
+    sqrt: Unary
+    square: Unary
+    exp: Unary
+    log: Unary
+    sin: Unary
+    cos: Unary
+    tanh: Unary
+    round: Unary
+    arctan2: Binary
+    maximum: Binary
+    minimum: Binary
+    clip: Callable[[Array, Array, Array], Array]
+    where: Callable[[Array, Array, Array], Array]
+    sum: Callable[..., Array]
+    mean: Callable[..., Array]
+    max: Callable[..., Array]
+    stack: Callable[..., Array]
+    concatenate: Callable[..., Array]
+    reshape: Callable[[Array, tuple[int, ...]], Array]
+    asarray: Unary
+
+    relu: Unary
+    sigmoid: Unary
+    softplus: Unary
+    erf: Unary
+    cut: Callable[[Array, Sequence[int], int], Sequence[Array]]
+    """cut(x, sizes, axis): consecutive pieces of these sizes."""
+    linear: Callable[[Array, Array, Array], Array]
+    """linear(x, w, b): x @ w + b. A `w` of rank 3 is a stack of layers that run side by side."""
+    lerp: Callable[[Array, Array, float], Array]
+    """lerp(a, b, t): a + t (b - a)."""
+    stop_gradient: Unary
+    gradient: Callable[[Callable[..., tuple[Array, Any]], Sequence[Array]], tuple[Any, Any]]
+    """gradient(f, xs), where f(*xs) returns (loss, extra): (the loss's gradients, extra)."""
+
+    pi: float = math.pi
+
+
+def _erf(x: Array) -> Array:
+    from scipy.special import erf  # slow to import, and only GELU needs it
+
+    return erf(x)
+
+
+def _no_gradient(*_: object) -> NoReturn:
+    raise TypeError("NumPy has no gradients: run updates through a backend.")
+
+
+numpy_ops = Ops(
+    abs=np.abs,
+    sqrt=np.sqrt,
+    square=np.square,
+    exp=np.exp,
+    log=np.log,
+    sin=np.sin,
+    cos=np.cos,
+    tanh=np.tanh,
+    round=np.rint,
+    arctan2=np.arctan2,
+    maximum=np.maximum,
+    minimum=np.minimum,
+    clip=lambda x, low, high: np.minimum(np.maximum(x, low), high),  # a third of np.clip's time
+    where=np.where,
+    sum=np.sum,
+    mean=np.mean,
+    max=np.max,
+    stack=np.stack,
+    concatenate=np.concatenate,
+    reshape=np.reshape,
+    asarray=lambda x: np.asarray(x, float),
+    relu=lambda x: np.maximum(x, 0.0),
+    sigmoid=lambda x: 0.5 + 0.5 * np.tanh(0.5 * x),
+    softplus=lambda x: np.logaddexp(x, 0.0),
+    erf=_erf,
+    cut=lambda x, sizes, axis: np.split(x, np.cumsum(sizes)[:-1], axis),
+    linear=lambda x, w, b: x @ w + b,
+    lerp=lambda a, b, t: a + t * (b - a),
+    stop_gradient=lambda x: x,
+    gradient=_no_gradient,
+)
+
+ACTIVATIONS: Mapping[str, Callable[[Array, Ops], Array]] = {
+    "relu": lambda x, xp: xp.relu(x),
+    "tanh": lambda x, xp: xp.tanh(x),
+    "sigmoid": lambda x, xp: xp.sigmoid(x),
+    "softplus": lambda x, xp: xp.softplus(x),
+    "silu": lambda x, xp: x * xp.sigmoid(x),
+    "gelu": lambda x, xp: 0.5 * x * (1 + xp.erf(x / math.sqrt(2))),
+    "elu": lambda x, xp: xp.relu(x) + xp.exp(x - xp.relu(x)) - 1,
+    "leaky_relu": lambda x, xp: 0.01 * x + 0.99 * xp.relu(x),
+    "identity": lambda x, xp: x,
+}

@@ -1,0 +1,88 @@
+"""Between the plant's units and the networks'."""
+
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+
+from slc.algos.ops import Array, Ops
+
+
+@dataclass(frozen=True)
+class Scaling:
+    """The constants of the conversion. A module holds the same ones as non-trainable weights."""
+
+    obs_mean: np.ndarray
+    obs_gain: np.ndarray
+    action_mean: np.ndarray
+    action_scale: np.ndarray
+    action_low: np.ndarray
+    action_high: np.ndarray
+    value_sign: Any = 1.0
+    value_scale: Any = 1.0
+    value_shift: Any = 0.0
+    prior_scale: Any = 0.0
+
+    @classmethod
+    def identity(cls, obs_size: int, low: np.ndarray, high: np.ndarray) -> Self:
+        zeros, ones = np.zeros(obs_size), np.ones(obs_size)
+        return cls(zeros, ones, np.zeros_like(low), np.ones_like(low), low, high)
+
+    @classmethod
+    def unfitted(cls, obs_size: int, low: np.ndarray, high: np.ndarray) -> Self:
+        """Actions in [-1, 1]. The networks see no observation until its size is known."""
+        zeros = np.zeros(obs_size)
+        return cls(zeros, zeros, (low + high) / 2, (high - low) / 2, low, high)
+
+    def fitted(self, moments: "Moments") -> Self:
+        """Observations at zero mean and unit spread. One that has never changed stays hidden."""
+        std = np.sqrt(moments.squares / moments.count)
+        varies = std > np.maximum(1e-12 * np.abs(moments.mean), 1e-30)
+        gain = np.divide(1, std, out=np.zeros_like(std), where=varies)
+        # Rounded here so that float32 exports subtract exactly what training did.
+        mean, gain = (x.astype(np.float32).astype(float) for x in (moments.mean, gain))
+        return replace(self, obs_mean=mean, obs_gain=gain)
+
+
+@dataclass(frozen=True)
+class Moments:
+    """Count, mean and summed squared deviations, merged a block at a time (Chan et al. 1979)."""
+
+    count: Any = 0
+    mean: Any = 0.0
+    squares: Any = 0.0
+
+    def including(self, rows: np.ndarray) -> "Moments":
+        rows = rows.astype(float)
+        mean, count = rows.mean(0), self.count + len(rows)
+        step = mean - self.mean
+        between = step**2 * (self.count * len(rows) / count)
+        squares = self.squares + np.square(rows - mean).sum(0) + between
+        return Moments(count, self.mean + step * (len(rows) / count), squares)
+
+
+# These take a Scaling or a module's copy of one, so `scaling` is any object with its fields.
+
+
+def network_obs(scaling: Any, obs: Array) -> Array:
+    return (obs - scaling.obs_mean) * scaling.obs_gain
+
+
+def network_action(scaling: Any, action: Array, xp: Ops) -> Array:
+    scale = scaling.action_scale
+    return (action - scaling.action_mean) / xp.where(scale > 0, scale, 1.0)
+
+
+def plant_action(scaling: Any, action: Array) -> Array:
+    """In the plant's units, but not yet clipped to its bounds."""
+    return scaling.action_mean + scaling.action_scale * action
+
+
+def plant_value(scaling: Any, value: Array) -> Array:
+    """A critic's output in the plant's units. Where V = scale · Φ + f, this is f."""
+    return scaling.value_sign * (scaling.value_shift + scaling.value_scale * value)
+
+
+def prior_factor(scaling: Any) -> Array:
+    """The scale in V = scale · Φ + f, in the plant's units."""
+    return scaling.value_sign * scaling.prior_scale

@@ -1,0 +1,35 @@
+"""What LAC and SAC share: the bootstrapped critic target and the learned temperature."""
+
+from slc.algos.networks import Networks
+from slc.algos.ops import Array, Ops
+
+
+def critic_target(cost: Array, next_value: Array, terminated: Array, gamma: float) -> Array:
+    """c + γ (1 - terminated) L(s', a'). A time limit is no termination, so it bootstraps."""
+    return cost + gamma * (1.0 - terminated) * next_value
+
+
+def critic_loss(values: Array, target: Array, xp: Ops) -> Array:
+    """Σ over critics of ½ mean (L(s, a) - y)², for values (critics, batch) and y (batch,)."""
+    if len(values.shape) != 2 or tuple(values.shape[1:]) != tuple(target.shape):
+        raise ValueError(f"Values {tuple(values.shape)} do not fit targets {tuple(target.shape)}.")
+    return (0.5 * values.shape[0]) * xp.mean(xp.square(values - target))
+
+
+def critic_gradient(
+    networks: Networks, critic: Array, obs: Array, action: Array, target: Array, xp: Ops
+) -> tuple[Array, Array, Array]:
+    """The gradient of the critic loss, the loss, and the first critic's mean value."""
+
+    def objective(parameters: Array) -> tuple[Array, tuple[Array, Array]]:
+        values = networks.values(parameters, obs, action, xp)
+        loss = critic_loss(values, target, xp)
+        return loss, (loss, values)
+
+    (gradient,), (loss, values) = xp.gradient(objective, [critic])
+    return gradient, loss, xp.mean(values[0])
+
+
+def temperature_loss(alpha: Array, mean_log_prob: Array, target_entropy: float) -> Array:
+    """-α (mean log π + target entropy). It equals its own gradient with respect to log α."""
+    return -alpha * (mean_log_prob + target_entropy)

@@ -1,0 +1,22 @@
+"""The shape of an update, which is all that a backend knows about an algorithm."""
+
+from typing import ClassVar, Protocol
+
+from slc.algos.networks import Networks
+from slc.algos.ops import Arrays, Ops
+
+
+class Update(Protocol):
+    """One gradient update as a pure function. Equal updates share their compiled code."""
+
+    METRICS: ClassVar[tuple[str, ...]]
+    """The metrics' names, as in progress.csv less "Average"."""
+
+    @property
+    def networks(self) -> Networks: ...
+
+    def initial(self, parameters: Arrays) -> Arrays:
+        """The whole learner state (float32 arrays), given the "actor" and "critic" vectors."""
+
+    def __call__(self, state: Arrays, batch: Arrays, xp: Ops) -> tuple[Arrays, Arrays]:
+        """The next state, and the scalar metrics."""

@@ -1,0 +1,1 @@
+"""Evidence about a controller: evaluation, stability, robustness, plots and the report."""

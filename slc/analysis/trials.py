@@ -1,0 +1,68 @@
+"""Putting an agent, or any function, in front of fresh plants."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+import numpy as np
+
+from slc.agent import Agent
+from slc.errors import SettingsError
+from slc.job import require_same_spaces
+from slc.plants.adapter import AdaptedPlant
+from slc.plants.source import PlantSource
+from slc.training.episodes import MAX_PLANTS, BatchPolicy, PlainController
+
+MAX_EPISODES = 1_000_000
+
+
+def controller_of(agent: Any) -> BatchPolicy | PlainController:
+    if isinstance(agent, Agent):
+        return agent.policy
+    if not callable(agent):
+        raise SettingsError(
+            f"Expected an agent, or a function from an observation to an action, not a {type(agent).__name__}. "
+            "A run's agent is run.agent, or slc.load(folder)."
+        )
+    return PlainController(agent)
+
+
+def source_for(agent: Any, env: Any) -> PlantSource:
+    """The plant that was asked for, or else the one that the agent trained on, as it was made."""
+    if not isinstance(agent, Agent):
+        controller_of(agent)
+        if env is None:
+            raise SettingsError("A plain function does not know its plant. Pass env.")
+        return PlantSource(env)
+    config, settings = agent.config, agent.config.settings
+    own = config.env if agent.env is None else agent.env
+    if env is None and own is None:
+        raise SettingsError(
+            f"{config.plant_name} was given as a function or an instance. Pass it again as env."
+        )
+    env = own if env is None else env
+    as_trained = env == config.env or (env is agent.env and config.env is None)
+    return PlantSource(env, settings.env_kwargs if as_trained else None, settings.max_ep_len)
+
+
+def seeds_for(episodes: int, seed: int) -> range:
+    """Episode i resets with seed + i."""
+    if not isinstance(episodes, int | np.integer) or not 1 <= episodes <= MAX_EPISODES:
+        raise SettingsError(
+            f"episodes should be a whole number from 1 to {MAX_EPISODES:,}, not {episodes!r}."
+        )
+    if not isinstance(seed, int | np.integer) or seed < 0:
+        raise SettingsError(f"seed should be a whole number from 0, not {seed!r}.")
+    return range(seed, seed + episodes)
+
+
+@contextmanager
+def opened(agent: Any, source: PlantSource, episodes: int) -> Iterator[list[AdaptedPlant]]:
+    """Enough plants to play this many episodes in batches. They are closed afterwards."""
+    with ExitStack() as stack:
+        plants = source.copies(min(episodes, MAX_PLANTS))
+        for plant in plants:
+            stack.callback(plant.close)
+        if isinstance(agent, Agent):
+            require_same_spaces(agent.config, plants[0])
+        yield plants

@@ -1,0 +1,55 @@
+"""Naming a backend, and importing it only when it is needed."""
+
+import importlib
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from slc.errors import MissingPackageError, unknown
+
+BACKENDS = ("tf2", "pytorch")
+_NAMES = dict.fromkeys(("tf2", "tf", "tensorflow", "tensorflow2", "keras"), "tf2") | dict.fromkeys(
+    ("pytorch", "torch", "pt"), "pytorch"
+)
+
+
+def backend_name(name: str) -> str:
+    """ "tf2" or "pytorch", from any of their usual names."""
+    try:
+        return _NAMES[str(name).strip().lower()]
+    except KeyError:
+        raise unknown("backend", name, BACKENDS) from None
+
+
+def backend_part(backend: str, part: str) -> Any:
+    """The module `part` (ops, learner, modules, custom or export) of a backend."""
+    return importlib.import_module(f"slc.{backend}.{part}")
+
+
+def import_torch() -> None:
+    try:
+        importlib.import_module("torch")
+    except ModuleNotFoundError as error:
+        raise MissingPackageError("This needs PyTorch.", "pytorch") from error
+
+
+def import_tensorflow() -> None:
+    """Import it without its start-up notices, some of which ignore its own log level."""
+    if "tensorflow" not in sys.modules:
+        os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+        with _native_stderr_muted():
+            importlib.import_module("tensorflow")
+
+
+@contextmanager
+def _native_stderr_muted() -> Iterator[None]:
+    saved = os.dup(2)
+    try:
+        with open(os.devnull, "w") as sink:
+            os.dup2(sink.fileno(), 2)
+        yield
+    finally:
+        os.dup2(saved, 2)
+        os.close(saved)

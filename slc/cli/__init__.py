@@ -1,0 +1,46 @@
+"""The `slc` command."""
+
+import warnings
+from typing import Any
+
+import click
+
+from slc import __version__
+from slc.cli import evidence, experiments, running
+from slc.errors import Interrupted, SlcError
+
+
+class _Commands(click.Group):
+    """Shows a user's mistake, or a warning, as one message with no traceback."""
+
+    def invoke(self, ctx: click.Context) -> Any:
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_, **__: click.echo(
+                f"Note: {message}", err=True
+            )
+            try:
+                return super().invoke(ctx)
+            except Interrupted as stop:
+                click.echo(str(stop), err=True)
+                ctx.exit(stop.exit_code)
+            except BrokenPipeError:
+                raise
+            except (SlcError, OSError) as error:
+                raise click.ClickException(str(error)) from error
+
+
+@click.group(
+    cls=_Commands,
+    context_settings={
+        "help_option_names": ["-h", "--help"],
+        "token_normalize_func": lambda token: token.replace("_", "-"),
+        "max_content_width": 110,
+    },
+)
+@click.version_option(__version__, prog_name="slc")
+def main() -> None:
+    """Learn controllers that stabilise a plant."""
+
+
+for _command in (*running.COMMANDS, *evidence.COMMANDS, *experiments.COMMANDS):
+    main.add_command(_command)

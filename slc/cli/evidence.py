@@ -1,0 +1,3 @@
+"""slc check and report."""
+
+COMMANDS = ()

@@ -1,0 +1,3 @@
+"""slc sweep and plot."""
+
+COMMANDS = ()

@@ -1,0 +1,214 @@
+"""A user's actor-critic behind the `Networks` interface, checked against its contract."""
+
+import inspect
+import re
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager
+from functools import partial
+from typing import Any, ClassVar
+
+import gymnasium as gym
+import numpy as np
+
+from slc.algos.networks import Actor, unpack
+from slc.algos.ops import Array, Arrays, Ops, numpy_ops
+from slc.errors import NetworkError, SlcError
+from slc.keywords import CustomClass
+from slc.plants.adapter import describe
+from slc.runs.config import Config
+
+_TRIAL_BATCH = 7
+
+
+class CustomNetworks:
+    """The class is built on flat, scaled spaces. A backend's subclass moves its weights."""
+
+    xp: ClassVar[Ops]
+    kinds: ClassVar[tuple[type, ...]]
+    kind_names: ClassVar[str]
+
+    def seeded(self, seed: int) -> AbstractContextManager[None]:
+        """Seed the framework's random numbers for a while, and then put them back."""
+        raise NotImplementedError
+
+    def trainable(self, part: Any) -> list[Any]:
+        raise NotImplementedError
+
+    def all_weights(self) -> dict[str, Any]:
+        """Every weight of the module, trainable or not, under a name that is the same each time."""
+        raise NotImplementedError
+
+    def read(self, x: Any) -> np.ndarray:
+        raise NotImplementedError
+
+    def write(self, weight: Any, value: np.ndarray) -> None:
+        raise NotImplementedError
+
+    def apply(
+        self, part: str, weights: Sequence[Array], inputs: Sequence[Array], noise: Array
+    ) -> Any:
+        """Call a part with these trainable weights, differentiably. `noise` may seed its draws."""
+        raise NotImplementedError
+
+    def act(self, obs: np.ndarray, noise: np.ndarray | None) -> Any:
+        """`pi`'s actions under the module's present weights."""
+        raise NotImplementedError
+
+    def __init__(self, custom: CustomClass, config: Config) -> None:
+        self.name, self.seed = custom.name, config.settings.seed % 2**31
+        low, high = config.action_bounds
+        if config.settings.normalize:
+            low, high = -np.ones_like(low), np.ones_like(high)
+        observations = gym.spaces.Box(-np.inf, np.inf, (config.obs_size,), np.float32)
+        actions = gym.spaces.Box(low.astype(np.float32), high.astype(np.float32))
+        rng = np.random.default_rng(0)
+        obs = self.xp.asarray(rng.normal(size=(_TRIAL_BATCH, config.obs_size)).astype(np.float32))
+        action = self.xp.asarray(
+            rng.uniform(low, high, (_TRIAL_BATCH, len(low))).astype(np.float32)
+        )
+        with self.seeded(self.seed):
+            self.module = self._try(
+                "its constructor",
+                lambda: custom.constructor(observations, actions, **custom.kwargs),
+            )
+            self.critics = self._find_parts(config.algorithm.critics)
+            self._check_shapes(obs, action)
+        self.weights = {
+            part: self.trainable(getattr(self.module, part)) for part in ("pi", *self.critics)
+        }
+        self.groups = {
+            "actor": self.weights["pi"],
+            "critic": [w for c in self.critics for w in self.weights[c]],
+        }
+        self.shapes = {group: [tuple(w.shape) for w in ws] for group, ws in self.groups.items()}
+        self._check_gradients(obs, action)
+        pi = self.module.pi
+        entry = getattr(pi, "forward", None) or getattr(pi, "call", pi)
+        self.has_deterministic = "deterministic" in inspect.signature(entry).parameters
+
+    def initial(self, rng: np.random.Generator | None = None) -> Arrays:
+        return {
+            group: np.concatenate([self.read(w).ravel() for w in weights], dtype=np.float32)
+            for group, weights in self.groups.items()
+        }
+
+    def named(self, parameters: Mapping[str, np.ndarray]) -> Arrays:
+        for group in self.groups:
+            self._load(group, parameters[group])
+        return {name: self.read(weight) for name, weight in self.all_weights().items()}
+
+    def flat(self, weights: Mapping[str, np.ndarray]) -> Arrays:
+        own = self.all_weights()
+        if {k: tuple(v.shape) for k, v in own.items()} != {k: v.shape for k, v in weights.items()}:
+            raise NetworkError(f"{self.name} does not have the weights that this run trained.")
+        for name, weight in own.items():
+            self.write(weight, weights[name])
+        return self.initial()
+
+    def actor(self, parameters: np.ndarray) -> Actor:
+        self._load("actor", parameters)
+
+        def act(obs: np.ndarray, noise: np.ndarray | None) -> np.ndarray:
+            if noise is None and not self.has_deterministic:
+                noise = np.zeros(1)
+            return self.read(self.act(obs.astype(np.float32), noise)).astype(float)
+
+        return act
+
+    def sample(self, parameters: Array, obs: Array, noise: Array, xp: Ops) -> tuple[Array, Array]:
+        action, log_prob = self.apply(
+            "pi", unpack(parameters, self.shapes["actor"], xp), [obs], noise
+        )
+        return action, log_prob
+
+    def values(self, parameters: Array, obs: Array, action: Array, xp: Ops) -> Array:
+        if xp is numpy_ops:
+            tensors = (
+                self.xp.asarray(np.asarray(x, np.float32)) for x in (parameters, obs, action)
+            )
+            return self.read(self.values(*tensors, self.xp))  # type: ignore[call-arg]
+        weights, rows = iter(unpack(parameters, self.shapes["critic"], xp)), []
+        for name in self.critics:
+            rows.append(
+                self.apply(name, [next(weights) for _ in self.weights[name]], [obs, action], action)
+            )
+        return xp.stack(rows)
+
+    def _load(self, group: str, parameters: np.ndarray) -> None:
+        for pair in zip(
+            self.groups[group], unpack(parameters, self.shapes[group], numpy_ops), strict=True
+        ):
+            self.write(*pair)
+
+    def _fault(self, problem: str) -> NetworkError:
+        return NetworkError(f"{self.name} breaks the actor_critic contract: {problem}")
+
+    def _try(self, what: str, call: Callable[[], Any]) -> Any:
+        try:
+            return call()
+        except SlcError:
+            raise
+        except Exception as error:
+            raise self._fault(f"{what} raised {describe(error)}") from error
+
+    def _find_parts(self, wanted: tuple[str, ...]) -> tuple[str, ...]:
+        module = self.module
+        if not isinstance(module, self.kinds):
+            raise self._fault(f"with this backend it should be a {self.kind_names}.")
+        if not callable(getattr(module, "act", None)):
+            raise self._fault("it has no `act` method.")
+        found = [
+            tuple(sorted(name for name in dir(module) if re.fullmatch(rf"{letter}\d*", name)))
+            for letter in (wanted[0][0], "L", "Q")
+        ]
+        critics = next((names for names in found if names), ())
+        if len(critics) < len(wanted):
+            missing = [name for name in wanted if name not in critics]
+            raise self._fault(f"it has no critic `{missing[-1] if critics else missing[0]}`.")
+        for part in ("pi", *critics):
+            if not isinstance(getattr(module, part, None), self.kinds):
+                raise self._fault(f"`{part}` should be a {self.kind_names}.")
+        return critics
+
+    def _check_shapes(self, obs: Array, action: Array) -> None:
+        result = self._try("pi(obs)", lambda: self.module.pi(obs))
+        if not isinstance(result, tuple | list) or len(result) != 2:
+            raise self._fault("pi(obs) should return (actions, log-probabilities).")
+        batch, actions = "(batch,)", f"(batch, {action.shape[1]})"
+        outputs = [
+            ("pi's actions", result[0], actions),
+            ("pi's log-probabilities", result[1], batch),
+        ]
+        outputs.append(("act(obs)", self._try("act(obs)", lambda: self.module.act(obs)), actions))
+        for name in self.critics:
+            call = partial(getattr(self.module, name), obs, action)
+            outputs.append((f"{name}(obs, action)", self._try(name, call), batch))
+        for what, output, expected in outputs:
+            shape = str(tuple(getattr(output, "shape", ()))).replace(f"({_TRIAL_BATCH},", "(batch,")
+            if shape != expected:
+                advice = " Flatten it." if shape == "(batch, 1)" else ""
+                raise self._fault(f"{what} should have shape {expected}, not {shape}.{advice}")
+
+    def _check_gradients(self, obs: Array, action: Array) -> None:
+        for part, weights in self.weights.items():
+            if not weights:
+                raise self._fault(f"`{part}` has no trainable weights.")
+        identities = [id(weight) for weights in self.groups.values() for weight in weights]
+        if len(set(identities)) < len(identities):
+            raise self._fault("the actor and the critics should share no weights.")
+        xp = self.xp
+        actor, critic = (xp.asarray(vector) for vector in self.initial().values())
+        if not self._has_gradient(lambda p: self.sample(p, obs, action, xp)[0], actor):
+            raise self._fault(
+                "pi's actions carry no gradient. Draw them as mean + std × noise "
+                "(`rsample` in PyTorch), and do not detach them."
+            )
+        if not self._has_gradient(lambda a: self.values(critic, obs, a, xp), action):
+            raise self._fault("the critics' values carry no gradient to the action.")
+
+    def _has_gradient(self, function: Callable[[Array], Array], at: Array) -> bool:
+        def objective(x: Array) -> tuple[Array, None]:
+            # The second term keeps the loss attached to x when the first is not.
+            return self.xp.sum(function(x)) + 0.0 * self.xp.sum(x), None
+
+        return bool(self.read(self.xp.gradient(objective, [at])[0][0]).any())

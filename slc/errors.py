@@ -1,0 +1,56 @@
+"""The errors that a user can cause. The command line prints these without a traceback."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class SlcError(Exception):
+    """Base of every error whose message is written for the user."""
+
+
+class SettingsError(SlcError, ValueError):
+    """A setting, name or argument is unknown or out of range."""
+
+
+class PlantError(SlcError, ValueError):
+    """The plant cannot be used, or misbehaved."""
+
+
+class NetworkError(SlcError, ValueError):
+    """A custom network or Φ breaks its contract."""
+
+
+class DivergenceError(SlcError, FloatingPointError):
+    """A loss or a weight stopped being finite."""
+
+
+class RunFolderError(SlcError, OSError):
+    """A run folder is missing, damaged, in use, or would be overwritten."""
+
+
+class ExportError(SlcError, RuntimeError):
+    """An export could not be written, or did not match its agent."""
+
+
+class MissingPackageError(SlcError, ImportError):
+    """An optional feature needs a package that is not installed."""
+
+    def __init__(self, message: str, extra: str = "") -> None:
+        advice = f' Install the extra from the checkout: pip install ".[{extra}]"'
+        super().__init__(message + advice if extra else message)
+
+
+class Interrupted(KeyboardInterrupt):
+    """Ctrl-C or SIGTERM stopped a run, after its progress was saved."""
+
+    def __init__(self, message: str, signal_number: int = 2) -> None:
+        super().__init__(message)
+        self.exit_code = 128 + signal_number
+
+
+def unknown(kind: str, name: object, known: Iterable[str]) -> SettingsError:
+    """The error for a name that is not in `known`, with the nearest one that is."""
+    names = sorted(known)
+    nearest = difflib.get_close_matches(str(name).lower(), names, n=1)
+    hint = f"Did you mean {nearest[0]!r}?" if nearest else f"Choose from: {', '.join(names)}."
+    return SettingsError(f"Unknown {kind} {name!r}. {hint}")

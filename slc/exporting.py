@@ -1,0 +1,151 @@
+"""Writing an agent for deployment. Every export is checked before it is put in place."""
+
+import warnings
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from slc.backends import backend_part
+from slc.errors import ExportError, NetworkError, SlcError, unknown
+from slc.plants.spaces import ActionFitter, is_whole
+from slc.runs.atomic import replace_folder, scratch_folder
+from slc.runs.folder import SAVES
+
+if TYPE_CHECKING:
+    from slc.agent import Agent
+
+FORMATS = {"savedmodel": "tf2", "state_dict": "pytorch", "pt2": "pytorch", "onnx": "pytorch"}
+_SUFFIXES = {".pt": "state_dict", ".pth": "state_dict", ".pt2": "pt2", ".onnx": "onnx"}
+_NATIVE = {"tf2": "savedmodel", "pytorch": "state_dict"}
+_TOLERANCE = 1e-4
+"""Of the action range. Rounding stays well below it, and any real fault far above."""
+
+
+def export(agent: "Agent", path: Path, format: str | None) -> Path:
+    path = path.expanduser()
+    name = str(format or _SUFFIXES.get(path.suffix.lower()) or _NATIVE[agent.backend])
+    name = name.strip().lower().replace("-", "_").replace("saved_model", "savedmodel")
+    if name not in FORMATS:
+        raise unknown("format", format, FORMATS)
+    if name == "savedmodel":
+        if path.is_file():
+            raise ExportError(f"{path} is a file, but a SavedModel needs a folder.")
+        if (path / "saved_model.pb").exists():
+            raise ExportError(
+                f"{path} is a SavedModel itself. Name the folder that holds the versions."
+            )
+        with scratch_folder(path) as scratch:
+            _write(agent, name, scratch / "model")
+            return _next_version(scratch / "model", path)
+    if path.is_dir():
+        path /= "model_state.pt" if name == "state_dict" else f"model.{name}"
+    with scratch_folder(path.parent) as scratch:
+        _write(agent, name, scratch / f"model.{name}")
+        return (scratch / f"model.{name}").replace(path)
+
+
+def save_in_run(agent: "Agent", folder: Path) -> None:
+    """Write tf2_save or torch_save, and drop the other if it holds an older policy."""
+    wanted = {agent.backend, *(["tf2"] if agent.config.settings.export else [])}
+    for backend, name in SAVES.items():
+        with scratch_folder(folder) as scratch:
+            new = scratch / name
+            if backend not in wanted:
+                if (folder / name).exists():
+                    (folder / name).rename(new)
+                continue
+            new.mkdir()
+            if backend == "pytorch":
+                _write(agent, "state_dict", new / "model_state.pt")
+            else:
+                module = (
+                    _write(agent, "savedmodel", new) if _is_deterministic(agent) else agent.module
+                )
+                backend_part(backend, "export").save_weights(module, new)
+            replace_folder(new, folder / name)
+
+
+def _is_deterministic(agent: "Agent") -> bool:
+    return agent.custom is None or bool(agent.networks.has_deterministic)  # type: ignore[attr-defined]
+
+
+def _write(agent: "Agent", format: str, path: Path) -> Any:
+    """Write one format, run what was written, and return the module that it came from."""
+    checkable = _is_deterministic(agent)
+    if not checkable and format != "state_dict":
+        raise ExportError(
+            f"{agent.config.actor_critic}'s `pi` always samples, so there is no controller to export. "
+            "Give it a `deterministic=False` argument that makes it return its mean action."
+        )
+    backend, probes = FORMATS[format], _probes(agent)
+    module, writers = agent.new_module(backend), backend_part(backend, "export")
+    has_value = not agent.config.algorithm.has_prior or (
+        agent.prior is not None and agent.prior.portable
+    )
+    if format == "savedmodel" and not has_value:
+        warnings.warn(
+            "This SavedModel has no `value` signature: that needs a Φ written as phi(obs, xp).",
+            stacklevel=1,
+        )
+    try:
+        run = getattr(writers, f"write_{format}")(module, path, probes, has_value)
+        outputs = run(probes) if checkable else {}
+    except (SlcError, OSError):
+        raise
+    except Exception as error:
+        raise ExportError(
+            f"Could not export as {format}: {type(error).__name__}: {error}"
+        ) from error
+    _compare(agent, format, probes.astype(float), outputs)
+    return module
+
+
+def _probes(agent: "Agent") -> np.ndarray:
+    """Observations like those of training."""
+    scaling = agent.scaling
+    spread = np.divide(
+        1, scaling.obs_gain, out=np.zeros_like(scaling.obs_gain), where=scaling.obs_gain > 0
+    )
+    noise = np.random.default_rng(0).uniform(-1, 1, (64, len(spread)))
+    return np.asarray(scaling.obs_mean + spread * noise, np.float32)
+
+
+def _compare(
+    agent: "Agent", format: str, probes: np.ndarray, outputs: dict[str, np.ndarray]
+) -> None:
+    if "action" in outputs:
+        space = agent.config.action_space
+        fit = ActionFitter(space)
+        expected = fit(agent.policy(probes)).reshape(len(probes), -1)
+        rounding = 4 * np.finfo(np.float32).eps * np.maximum(abs(fit.low), abs(fit.high))
+        # A whole-number action may round the other way from just beside a half.
+        allowed = _TOLERANCE * (fit.high - fit.low) + rounding + is_whole(space) + 1e-20
+        _require_close(format, "actions", outputs["action"], expected, allowed)
+    if "value" in outputs:
+        try:
+            expected = agent.flat_value(probes, outputs["action"])
+        except NetworkError:
+            return  # a Φ need not be defined off the states that the plant can reach
+        allowed = 1e-3 * (np.abs(expected).max() + agent.scaling.value_scale)
+        _require_close(format, "values", outputs["value"], expected, allowed)
+
+
+def _require_close(
+    format: str, what: str, got: np.ndarray, expected: np.ndarray, allowed: Any
+) -> None:
+    if got.shape != expected.shape or not np.all(np.abs(got - expected) <= allowed):
+        raise ExportError(
+            f"The {format} export's {what} differ from the agent's, so it was not kept."
+        )
+
+
+def _next_version(model: Path, path: Path) -> Path:
+    while True:
+        taken = [int(entry.name) for entry in path.iterdir() if entry.name.isdecimal()]
+        version = path / str(max(taken, default=0) + 1)
+        try:
+            return model.rename(version)
+        except OSError:
+            if not version.exists():  # else another export took this number first
+                raise

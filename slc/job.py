@@ -1,0 +1,199 @@
+"""Setting a run up: fitting its settings to its plant, and assembling its loop."""
+
+import dataclasses
+import math
+import secrets
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from slc.agent import Agent, networks_for
+from slc.algos.design import is_lyapunov
+from slc.algos.priors import Prior
+from slc.algos.scaling import Scaling
+from slc.algos.settings import LacSettings, PpoSettings, SacSettings, Settings
+from slc.algos.update import Update
+from slc.backends import backend_part
+from slc.errors import PlantError, SettingsError
+from slc.keywords import CustomClass
+from slc.plants.adapter import AdaptedPlant
+from slc.plants.fleet import Fleet
+from slc.plants.phi import choose_phi
+from slc.plants.source import PlantSource
+from slc.plants.spaces import storage_dtype, to_json
+from slc.registry import Algorithm
+from slc.runs.config import Config, storable
+from slc.training.collector import Collector, NegativeCostError
+from slc.training.experience import Experience
+from slc.training.loop import Loop
+from slc.training.memory import require_memory
+
+
+@dataclass(frozen=True)
+class Job:
+    """A run's config, with the user's objects that no file can hold."""
+
+    config: Config
+    env: Any
+    prior: Prior | None = None
+    custom: CustomClass | None = None
+
+    def first_seed(self, purpose: int) -> int:
+        """Where a block of reset seeds begins: 0 for training, 1 for test episodes, 2 for checks.
+
+        The blocks lie apart from each other, and from the small seeds that users evaluate on.
+        """
+        offset = np.random.default_rng([self.config.settings.seed, purpose]).integers(2**27)
+        return int((purpose + 1) * 2**29 + offset)
+
+
+def needs_phi(algorithm: Algorithm, settings: Settings) -> bool:
+    return isinstance(settings, PpoSettings) and (
+        algorithm.has_prior or settings.reward == "decrease"
+    )
+
+
+def configure(
+    algorithm: Algorithm,
+    backend: str,
+    settings: Any,
+    source: PlantSource,
+    plant: AdaptedPlant,
+    custom: CustomClass | None,
+) -> Config:
+    """Make the choices that were left to us."""
+    chosen: dict[str, Any] = {}
+    if settings.seed is None:
+        chosen["seed"] = secrets.randbelow(2**31)
+    if settings.termination is None:
+        is_cost = plant.has_known_cost or settings.opt_type == "minimize" or is_lyapunov(settings)
+        chosen["termination"] = "failure" if is_cost else "neutral"
+    if isinstance(settings, SacSettings) and settings.target_entropy is None:
+        chosen["target_entropy"] = settings.entropy_per_action * len(plant.fit.low)
+    if needs_phi(algorithm, settings):
+        chosen["phi"] = choose_phi(settings.phi, plant)
+        if settings.phi_scale is None and settings.reward == "decrease":
+            chosen["phi_scale"] = 1.0
+    elif getattr(settings, "phi", None) is not None:
+        raise SettingsError("ppo uses phi only with reward='decrease'. For V = Φ + f, use ppo_phi.")
+    if len(source.makers) > 1 and settings.num_envs == 1:
+        chosen |= {"num_envs": len(source.makers), "vectorization_mode": source.vectorization_mode}
+    return Config(
+        algorithm,
+        backend,
+        dataclasses.replace(settings, **chosen),
+        env=source.id if storable(settings.env_kwargs) else None,
+        plant_name=plant.name,
+        observation_space=plant.plant_observation_space,
+        action_space=plant.plant_action_space,
+        cost_sign=plant.cost_sign(settings.opt_type),
+        actor_critic=custom and custom.name,
+        ac_kwargs=custom.kwargs if custom and storable(custom.kwargs) else None,
+    )
+
+
+def require_same_spaces(config: Config, plant: AdaptedPlant) -> None:
+    """The plant must have the observations, and the number of actions, that the agent knows."""
+
+    def outline(node: Any) -> Any:
+        if isinstance(node, dict):
+            return {k: outline(v) for k, v in node.items() if k not in ("low", "high", "dtype")}
+        return [outline(item) for item in node] if isinstance(node, list) else node
+
+    for kind, known, given in (
+        ("observation", config.observation_space, plant.plant_observation_space),
+        ("action", config.action_space, plant.plant_action_space),
+    ):
+        if outline(to_json(known)) != outline(to_json(given)):
+            raise PlantError(
+                f"{plant.name} has the {kind} space {given}, but the agent was trained on {known}."
+            )
+
+
+def assemble(
+    job: Job, fleet: Fleet, episode_limit: int, start: Agent | None
+) -> tuple[Loop, Update]:
+    """A loop at step 0, with fresh weights or those of `start`."""
+    config, settings = job.config, job.config.settings
+    algorithm, (low, _) = config.algorithm, config.action_bounds
+    experience = Experience(
+        algorithm.loop.capacity(settings),
+        settings.num_envs,
+        config.obs_size,
+        len(low),
+        storage_dtype(config.observation_space),
+    )
+    updates, every = algorithm.loop.block_shape(settings)
+    _check_sizes(config, experience, updates)
+    networks = networks_for(config, config.backend, job.custom)
+    update = algorithm.family.update(settings, networks)
+    planned = updates * max(settings.steps - getattr(settings, "update_after", 0), 0) // every
+    learner = backend_part(config.backend, "learner").Learner(update, settings.device, planned)
+    rng = np.random.default_rng(settings.seed)
+    parameters = networks.initial(rng) if start is None else networks.flat(start.weights)
+    on_negative = _negative_cost_alarm(config) if is_lyapunov(settings) else None
+    collector = Collector(fleet, experience, job.first_seed(0), config.cost_sign, on_negative)
+    scaling = _first_scaling(config) if start is None else start.scaling
+    loop = algorithm.loop(
+        settings,
+        networks,
+        learner,
+        collector,
+        update.initial(parameters),
+        scaling,
+        rng,
+        episode_limit,
+        job.prior,
+    )
+    loop.counters.value_scale_fixed = start is not None or not settings.normalize
+    return loop, update
+
+
+def _first_scaling(config: Config) -> Scaling:
+    settings = config.settings
+    make = Scaling.unfitted if settings.normalize else Scaling.identity
+    # L is always a cost. Inside, Q is a cost and V a reward; both are shown as the plant's signal.
+    if isinstance(settings, PpoSettings):
+        sign = 1.0 if settings.reward == "decrease" else -config.cost_sign
+        known = config.algorithm.has_prior and settings.phi_scale is not None
+        prior_scale = sign * settings.phi_scale if known else 0.0  # type: ignore[operator]
+    else:
+        sign, prior_scale = 1.0 if isinstance(settings, LacSettings) else config.cost_sign, 0.0
+    return dataclasses.replace(
+        make(config.obs_size, *config.action_bounds), value_sign=sign, prior_scale=prior_scale
+    )
+
+
+def _check_sizes(config: Config, experience: Experience, updates: int) -> None:
+    settings = config.settings
+    numbers = 2 * config.obs_size + 4 * math.prod(config.action_space.shape) + 8
+    widths = sum(sum(sizes) for sizes in settings.hidden_sizes.values())
+    require_memory(
+        settings.batch_size * (updates * numbers * 24 + widths * 48),
+        f"A block of {updates:,} updates on batches of {settings.batch_size:,}",
+        "Lower batch_size or the number of updates.",
+    )
+    require_memory(
+        64 * sum(config.built_in_networks().sizes.values()),
+        "Training these networks",
+        "Lower hidden_sizes.",
+    )
+    if getattr(settings, "horizon_length", 0) > experience.length:
+        raise SettingsError("replay_size should be at least horizon_length × num_envs.")
+
+
+def _negative_cost_alarm(config: Config) -> Any:
+    def alarm(signal: float, step: int) -> None:
+        start = f"{config.algorithm.name.upper()} needs a cost that is never negative, but {config.plant_name} returned"
+        if config.cost_sign < 0:
+            raise NegativeCostError(
+                f"{start} a reward of {signal:+.3g} at step {step}.\nIf that number is a cost, pass "
+                'opt_type="minimize". If it is a reward, pass opt_type="maximize" (no stability claim).'
+            )
+        raise NegativeCostError(
+            f"{start} a cost of {signal:+.3g} at step {step}.\nIf that number is minus a cost, pass "
+            'opt_type=None. If it is a reward of either sign, pass opt_type="maximize" (no stability claim).'
+        )
+
+    return alarm

@@ -1,0 +1,149 @@
+"""The one wrapper through which slc touches any plant."""
+
+import math
+import traceback
+from collections.abc import Iterator
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+from gymnasium.wrappers import TimeLimit
+
+from slc.errors import PlantError
+from slc.plants.base import CostPlant
+from slc.plants.equations import Plant
+from slc.plants.spaces import ActionFitter, check_spaces, field_names, flatten
+
+DEFAULT_TIME_LIMIT = 1000
+_OLD_API = (
+    "{name} follows the old Gym API. Under Gymnasium's, reset(seed=, options=) returns "
+    "(observation, info), and step returns five values: (observation, reward, terminated, "
+    "truncated, info). Update the plant, or wrap it with the shimmy package."
+)
+_OLD_API_SYMPTOMS = ("expected 5, got 4", "keyword argument 'seed'", "keyword argument 'options'")
+
+
+def layers(env: gym.Env[Any, Any]) -> Iterator[gym.Env[Any, Any]]:
+    """An environment's wrappers from the outside in, then the plant itself."""
+    while isinstance(env, gym.Wrapper):
+        yield env
+        env = env.env
+    yield env
+
+
+class AdaptedPlant(gym.Env[np.ndarray, np.ndarray]):
+    """A user's plant with flat, finite, freshly copied observations, and a time limit.
+
+    It takes flat actions in the plant's units, and fits them to the plant's action space.
+    `raw` is the latest observation as the plant gave it.
+    """
+
+    def __init__(self, env: Any, max_steps: int | None = None, owned: bool = True) -> None:
+        if not isinstance(env, gym.Env):
+            old = hasattr(env, "step") and hasattr(env, "action_space")
+            raise PlantError(
+                f"The plant should be a gymnasium.Env, but is a {type(env).__name__}. "
+                + (_OLD_API.format(name="It probably") if old else "")
+            )
+        self.env, self.owned = env, owned
+        self.name = env.spec.id if env.spec else type(env.unwrapped).__name__
+        for space in ("observation_space", "action_space"):
+            if not hasattr(env, space):
+                raise PlantError(f"{self.name} has no {space}.")
+        self.plant_observation_space: Any = env.observation_space
+        self.plant_action_space: Any = env.action_space
+        check_spaces(env.observation_space, env.action_space)
+        self.fit = ActionFitter(self.plant_action_space)
+        self.obs_size = gym.spaces.flatdim(env.observation_space)
+        self.observation_space = gym.spaces.Box(-np.inf, np.inf, (self.obs_size,), np.float64)
+        self.action_space = gym.spaces.Box(-np.inf, np.inf, self.fit.low.shape, np.float64)
+
+        self._limits = [
+            (layer, name, getattr(layer, name))
+            for layer in layers(env)
+            for kind, name in ((TimeLimit, "_max_episode_steps"), (Plant, "max_steps"))
+            if isinstance(layer, kind)
+        ]
+        own = min((limit for *_, limit in self._limits), default=None)
+        self.has_time_limit = bool(max_steps or own)
+        self.max_steps: int = max_steps or own or DEFAULT_TIME_LIMIT
+        self.raw: Any = None
+        self.steps = 0
+
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[np.ndarray, dict[str, Any]]:
+        self.steps = 0
+        for layer, name, _ in self._limits:
+            setattr(layer, name, self.max_steps)
+        try:
+            result = self.env.reset(seed=seed, **({"options": options} if options else {}))
+            if not (isinstance(result, tuple) and len(result) == 2 and isinstance(result[1], dict)):
+                raise PlantError(_OLD_API.format(name=self.name))
+            return self._flat(result[0]), result[1]
+        except Exception as error:
+            raise self._explained(error, "reset") from error
+
+    def step(self, action: np.ndarray) -> tuple[np.ndarray, float, bool, bool, dict[str, Any]]:
+        self.steps += 1
+        try:
+            obs, reward, terminated, truncated, info = self.env.step(self.fit(action))
+            signal = reward.item() if isinstance(reward, np.ndarray) else float(reward)
+            if not math.isfinite(signal):
+                raise self._not_finite("reward", signal)
+            ended = bool(truncated) or self.steps >= self.max_steps
+            return self._flat(obs), signal, bool(terminated), ended, info
+        except Exception as error:
+            raise self._explained(error, "step") from error
+
+    def close(self) -> None:
+        """Close a plant that slc made. One that the user gave is left open, as it was."""
+        for layer, name, limit in self._limits:
+            setattr(layer, name, limit)
+        if self.owned:
+            self.env.close()
+
+    def cost_sign(self, opt_type: str | None) -> float:
+        """The factor that turns this plant's signal into a cost."""
+        rewritten = any(isinstance(layer, gym.RewardWrapper) for layer in layers(self.env))
+        if self.has_known_cost and not rewritten:
+            return -1.0 if isinstance(self.env.unwrapped, CostPlant) else 1.0
+        return 1.0 if opt_type == "minimize" else -1.0
+
+    @property
+    def has_known_cost(self) -> bool:
+        """Whether it is one of our plants or of stable-gym's, whose signals are costs."""
+        plant = self.env.unwrapped
+        packages = {kind.__module__.partition(".")[0] for kind in type(plant).__mro__}
+        return isinstance(plant, CostPlant) or "stable_gym" in packages
+
+    def _flat(self, obs: Any) -> np.ndarray:
+        self.raw = obs
+        flat = flatten(self.plant_observation_space, obs)
+        if len(flat) != self.obs_size:
+            raise PlantError(
+                f"{self.name} returned an observation of {len(flat)} numbers, "
+                f"but its observation space has {self.obs_size}."
+            )
+        if not math.isfinite(sum(flat.tolist())):  # faster than np.isfinite on a few numbers
+            index = int(np.argmin(np.isfinite(flat)))
+            raise self._not_finite(field_names(self.plant_observation_space)[index], flat[index])
+        return flat
+
+    def _not_finite(self, field: str, value: float) -> PlantError:
+        return PlantError(
+            f"{self.name} returned {value} as {field}, at step {self.steps} of an episode."
+        )
+
+    def _explained(self, error: Exception, method: str) -> PlantError:
+        if isinstance(error, PlantError):
+            return PlantError(str(error))
+        if any(symptom in str(error) for symptom in _OLD_API_SYMPTOMS):
+            return PlantError(_OLD_API.format(name=self.name))
+        return PlantError(f"{self.name} failed in {method}: {describe(error)}")
+
+
+def describe(error: Exception) -> str:
+    """An exception from the user's code in one line, with the place that raised it."""
+    frame = traceback.extract_tb(error.__traceback__)[-1]
+    return f"{type(error).__name__}: {error} ({frame.filename}, line {frame.lineno})."

@@ -1,0 +1,74 @@
+"""Finding the Φ that a user named, or the one that suits their plant."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from slc.algos.priors import NAMED, Prior, Quadratic
+from slc.errors import SettingsError, unknown
+from slc.plants.adapter import AdaptedPlant
+from slc.plants.regulation import RegulatedPlant
+from slc.plants.source import import_from_working_folder
+
+CUSTOM = "custom"
+"""What config.json holds in place of a Φ that is a user's function."""
+
+
+def choose_phi(phi: Any, plant: AdaptedPlant) -> Any:
+    """The setting `phi` with nothing left to ask of the plant, tried on its observations."""
+    inner = plant.env.unwrapped
+    if phi is None:
+        phi = _ready_made(plant)
+    if isinstance(phi, str) and ":" not in phi:
+        phi = phi.strip().lower()
+        if phi == "lqr":
+            if not isinstance(inner, RegulatedPlant):
+                raise SettingsError(
+                    f"{plant.name} has no LQR of its own. Pass phi=slc.priors.lqr(A, B, Q, R)."
+                )
+            phi = inner.lqr().phi
+    prior = prior_from(phi)
+    # A batch whose size is not an observation's, so that a sum over the wrong axis shows.
+    count = 7 if plant.obs_size == 8 else 8
+    prior(np.array([plant.reset(seed=seed)[0] for seed in range(count)]))
+    return phi if isinstance(phi, str) and phi in NAMED else prior.function
+
+
+def _ready_made(plant: AdaptedPlant) -> str:
+    inner = plant.env.unwrapped
+    if plant.plant_observation_space == inner.observation_space:
+        if type(inner).__module__ == "gymnasium.envs.classic_control.pendulum":
+            return "pendulum_energy"
+        if isinstance(inner, RegulatedPlant) and inner.Q is not None:
+            return "lqr"
+    raise SettingsError(
+        f"There is no ready-made Φ for {plant.name}. Pass phi=, a function of a batch of "
+        "observations, or use algo='ppo' with the plant's own reward."
+    )
+
+
+def prior_from(phi: Any) -> Prior:
+    """From a name, "module:function", a function, or a stored quadratic form."""
+    if isinstance(phi, Mapping) and "P" in phi:
+        return Prior(Quadratic(phi["P"], phi.get("center", 0.0)))
+    if callable(phi):
+        return Prior(phi)
+    if isinstance(phi, str) and ":" in phi:
+        module_name, _, name = phi.partition(":")
+        module = import_from_working_folder(module_name)
+        if not callable(getattr(module, name, None)):
+            raise unknown(f"function in {module_name}", name, dir(module))
+        return Prior(getattr(module, name))
+    if isinstance(phi, str) and phi in NAMED:
+        return Prior(NAMED[phi])
+    raise unknown("phi", phi, [*NAMED, "lqr"])
+
+
+def stored_phi(phi: Any) -> Any:
+    """What config.json keeps of it."""
+    if isinstance(phi, Quadratic):
+        return {"P": phi.P.tolist(), "center": phi.center.tolist()}
+    if callable(phi):
+        return next((name for name, function in NAMED.items() if function is phi), CUSTOM)
+    return phi

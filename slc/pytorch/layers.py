@@ -1,0 +1,72 @@
+"""The PyTorch layers that the shared wiring is built from."""
+
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, distributions, nn
+
+from slc import wiring
+from slc.algos.networks import Stack
+from slc.algos.ops import ACTIVATIONS, Arrays
+from slc.pytorch.ops import torch_ops
+
+
+class Activation(nn.Module):
+    def __init__(self, kind: str) -> None:
+        super().__init__()
+        self.kind = kind
+
+    def forward(self, x: Tensor) -> Any:
+        return ACTIVATIONS[self.kind](x, torch_ops)
+
+    def extra_repr(self) -> str:
+        return self.kind
+
+
+class Layers(wiring.Layers, nn.Module):
+    xp = torch_ops
+
+    def forward(self, *args: Any, **kwargs: Any) -> Any:
+        return self.call(*args, **kwargs)  # type: ignore[operator]
+
+    def new_stack(self, stack: Stack) -> nn.Module:
+        layers = zip(pairwise(stack.sizes), stack.activations, strict=True)
+        return nn.Sequential(
+            *(m for size, kind in layers for m in (nn.Linear(*size), Activation(kind)))
+        )
+
+    def new_dense(self, inputs: int, outputs: int) -> nn.Module:
+        return nn.Linear(inputs, outputs)
+
+    def new_vector(self, size: int) -> Tensor:
+        return nn.Parameter(torch.zeros(size))
+
+    def new_constants(self, values: Arrays) -> nn.Module:
+        constants = nn.Module()
+        for name, value in values.items():
+            constants.register_buffer(name, torch.tensor(value))
+        return constants
+
+    def noise_like(self, x: Tensor) -> Tensor:
+        return torch.randn_like(x)
+
+    def new_distribution(
+        self, mean: Tensor, std: Tensor, squashed_to: tuple[Tensor, Tensor] | None
+    ) -> Any:
+        normal = distributions.Independent(distributions.Normal(mean, std), 1)
+        if squashed_to is None:
+            return normal
+        # The caches let log_prob of a sample skip atanh, which is infinite at the bounds.
+        squash = distributions.TanhTransform(cache_size=1)
+        stretch = distributions.AffineTransform(*squashed_to, cache_size=1)
+        return distributions.TransformedDistribution(normal, [squash, stretch])
+
+    def numpy_call(self, method: Any, obs: np.ndarray) -> Any:
+        with torch.no_grad():
+            return method(torch.tensor(obs, device=next(self.buffers()).device)).cpu().numpy()
+
+    def assign(self, name: str, value: np.ndarray) -> None:
+        owner, _, leaf = name.rpartition(".")
+        getattr(self.get_submodule(owner), leaf).data.copy_(torch.tensor(value))

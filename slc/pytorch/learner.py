@@ -1,0 +1,95 @@
+"""Runs a block of updates, eagerly or from a recording of one whole update.
+
+A recording holds the backward pass as plain operations and replays without Python or autograd.
+It takes a second to make and no C++ compiler, where `torch.compile` takes half a minute and one.
+"""
+
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
+from functools import lru_cache
+
+import torch
+from torch import Tensor
+
+from slc.algos.networks import Perceptrons
+from slc.algos.ops import Arrays
+from slc.algos.update import Update
+from slc.errors import SettingsError
+from slc.pytorch.onednn import fast_products
+from slc.pytorch.ops import torch_ops
+
+RECORD_FROM = 2000
+"""Planned updates from which recording repays its second."""
+_THREADS_FROM = 10_000_000  # weights × batch size; below it, threads cost more than they save
+
+Step = Callable[..., tuple[Tensor, ...]]
+Shapes = tuple[tuple[str, tuple[int, ...]], ...]
+
+
+class Learner:
+    def __init__(self, update: Update, device: str, planned: int) -> None:
+        self.update, self.device = update, torch.device(device.replace("gpu", "cuda"))
+        if self.device.type == "cuda" and (self.device.index or 0) >= torch.cuda.device_count():
+            raise SettingsError(
+                f"device={device!r}, but PyTorch finds {torch.cuda.device_count()} GPU(s)."
+            )
+        self.records = planned >= RECORD_FROM and isinstance(update.networks, Perceptrons)
+
+    def __call__(self, state: Arrays, batches: Arrays) -> tuple[Arrays, dict[str, float]]:
+        state_shapes = tuple((name, value.shape) for name, value in state.items())
+        batch_shapes = tuple((name, value.shape[1:]) for name, value in batches.items())
+        values = [torch.as_tensor(value, device=self.device) for value in state.values()]
+        columns = [torch.as_tensor(c, device=self.device).unbind() for c in batches.values()]
+        work = (state["actor"].size + state["critic"].size) * batches["obs"].shape[1]
+        rows = []
+        with _threads(1) if work < _THREADS_FROM else nullcontext():
+            make = _recorded if self.records else _eager
+            step = make(self.update, state_shapes, batch_shapes, self.device)
+            mode = torch.inference_mode() if self.records else nullcontext()
+            with mode, torch.jit.optimized_execution(False):
+                for batch in zip(*columns, strict=True):
+                    *values, row = step(*values, *batch)
+                    rows.append(row)
+        metrics = zip(self.update.METRICS, torch.stack(rows).mean(0).tolist(), strict=True)
+        return {k: v.cpu().numpy() for k, v in zip(state, values, strict=True)}, dict(metrics)
+
+
+def _eager(update: Update, state: Shapes, batch: Shapes, device: torch.device) -> Step:
+    state_names, batch_names = list(dict(state)), list(dict(batch))
+
+    def step(*tensors: Tensor) -> tuple[Tensor, ...]:
+        with torch.no_grad(), nullcontext() if device.type == "cpu" else device:
+            new, metrics = update(
+                dict(zip(state_names, tensors[: len(state)], strict=True)),
+                dict(zip(batch_names, tensors[len(state) :], strict=True)),
+                torch_ops,
+            )
+            row = torch.stack([metrics[name] for name in update.METRICS])
+        return *(new[name] for name in state_names), row
+
+    return step
+
+
+@lru_cache(maxsize=16)
+def _recorded(update: Update, state: Shapes, batch: Shapes, device: torch.device) -> Step:
+    from torch.fx.experimental.proxy_tensor import make_fx  # most of the second
+
+    examples = [torch.zeros(shape, device=device) for _, shape in (*state, *batch)]
+    products = fast_products() if device.type == "cpu" else {}
+    graph = make_fx(_eager(update, state, batch, device), products)(*examples)
+    graph.graph.eliminate_dead_code()
+    graph.recompile()
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # TorchScript's deprecation, and constants in the trace
+        return torch.jit.trace(graph, examples, check_trace=False)  # type: ignore[no-any-return]
+
+
+@contextmanager
+def _threads(count: int) -> Iterator[None]:
+    before = torch.get_num_threads()
+    torch.set_num_threads(count)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)

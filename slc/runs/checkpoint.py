@@ -1,0 +1,52 @@
+"""Checkpoints: one file of state, and the experience in pieces that are each written once.
+
+The state is replaced last, and names the pieces that it needs. So a save that is cut short
+leaves the previous checkpoint whole, and a save's cost does not grow with the run.
+"""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from slc.runs.archive import read_tree, write_tree
+from slc.training.experience import Experience
+
+STATE = "checkpoint.npz"
+PIECES = "checkpoint_replay"
+
+
+class Checkpoints:
+    def __init__(self, folder: Path, experience: Experience) -> None:
+        self.folder, self.experience = folder, experience
+        self.starts: list[int] = []
+        """The first tick of each piece on disk."""
+        self.saved_ticks = 0
+
+    def save(self, tree: dict[str, Any]) -> None:
+        experience, starts = self.experience, self.starts
+        (self.folder / PIECES).mkdir(exist_ok=True)
+        if experience.ticks > self.saved_ticks:
+            start = max(self.saved_ticks, experience.oldest)
+            write_tree(self._piece(start), experience.since(start))
+            starts = [*starts, start]
+        # A piece is spent once the next one begins at or before the oldest tick held.
+        spent = sum(start <= experience.oldest for start in starts[1:])
+        write_tree(self.folder / STATE, tree | {"pieces": np.array(starts[spent:], np.int64)})
+        self.starts, self.saved_ticks = starts[spent:], experience.ticks
+        for start in starts[:spent]:
+            self._piece(start).unlink(missing_ok=True)
+
+    def restore(self) -> dict[str, Any]:
+        """Refill the experience, drop pieces that a cut-short save left, and return the tree."""
+        tree = read_tree(self.folder / STATE)
+        self.starts = tree["pieces"].tolist()
+        for start in self.starts:
+            self.experience.write(start, read_tree(self._piece(start)))
+        self.saved_ticks = self.experience.ticks
+        for path in {*(self.folder / PIECES).glob("*.npz")} - {*map(self._piece, self.starts)}:
+            path.unlink()
+        return tree
+
+    def _piece(self, start: int) -> Path:
+        return self.folder / PIECES / f"{start:012d}.npz"

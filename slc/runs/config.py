@@ -1,0 +1,142 @@
+"""config.json: what a run is, apart from what it has learned."""
+
+import dataclasses
+import json
+from dataclasses import dataclass
+from functools import cache
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+
+from slc.algos.networks import Perceptrons
+from slc.algos.settings import checked
+from slc.backends import backend_name
+from slc.errors import RunFolderError
+from slc.plants import spaces
+from slc.plants.phi import stored_phi
+from slc.registry import Algorithm, find_algorithm
+from slc.runs.atomic import atomic_file
+
+FORMAT = 1
+CONFIG = "config.json"
+_PACKAGES = ("slc-rl", "numpy", "gymnasium", "tensorflow", "keras", "torch")
+
+
+@dataclass(frozen=True)
+class Config:
+    algorithm: Algorithm
+    backend: str
+    settings: Any
+    """The algorithm's settings, with every automatic choice made."""
+    env: str | None
+    """The plant's id, if that and `env_kwargs` are enough to make it again."""
+    plant_name: str
+    observation_space: gym.Space[Any]
+    action_space: gym.spaces.Box
+    cost_sign: float
+    """The factor that turns the plant's signal into a cost."""
+    actor_critic: str | None = None
+    """The name of a custom network's class."""
+    ac_kwargs: dict[str, Any] | None = None
+    """Its keywords, or None if JSON cannot hold them."""
+
+    @property
+    def obs_size(self) -> int:
+        return gym.spaces.flatdim(self.observation_space)
+
+    @property
+    def action_bounds(self) -> tuple[np.ndarray, np.ndarray]:
+        return spaces.action_bounds(self.action_space)
+
+    def built_in_networks(self) -> Perceptrons:
+        make, critics = self.algorithm.family.networks, self.algorithm.critics
+        return make(self.settings, critics, self.obs_size, *self.action_bounds)
+
+
+def storable(value: Any) -> bool:
+    """Whether JSON holds this value whole (tuples aside, which come back as lists)."""
+    if isinstance(value, dict):
+        return all(isinstance(key, str) and storable(item) for key, item in value.items())
+    if isinstance(value, list | tuple):
+        return all(map(storable, value))
+    return value is None or isinstance(value, str | int | float)
+
+
+def write_config(folder: Path, config: Config) -> None:
+    settings = {
+        f.name: getattr(config.settings, f.name) for f in dataclasses.fields(config.settings)
+    }
+    if "phi" in settings:
+        settings["phi"] = stored_phi(settings["phi"])
+    if config.env is None:
+        settings["env_kwargs"] = {}
+    if settings["start_policy"] is not None:
+        settings["start_policy"] = str(settings["start_policy"])
+    data = {
+        "format": FORMAT,
+        "algorithm": config.algorithm.name,
+        "backend": config.backend,
+        "seed": settings["seed"],
+        "env": config.env,
+        "plant_name": config.plant_name,
+        "cost_sign": config.cost_sign,
+        "actor_critic": config.actor_critic,
+        "ac_kwargs": config.ac_kwargs,
+        "settings": settings,
+        "observation_space": spaces.to_json(config.observation_space),
+        "action_space": spaces.to_json(config.action_space),
+        "versions": _versions(),
+    }
+    with atomic_file(folder / CONFIG) as file:
+        file.write(json.dumps(data, indent=2, ensure_ascii=False).encode() + b"\n")
+
+
+def read_json(folder: Path) -> dict[str, Any]:
+    """The contents of a folder's config.json, whoever wrote it."""
+    path = folder / CONFIG
+    if not path.is_file():
+        reason = f"it has no {CONFIG}" if folder.is_dir() else "there is no such folder"
+        raise RunFolderError(f"{folder} is not a run: {reason}.")
+    try:
+        data = json.loads(path.read_bytes())
+    except (ValueError, RecursionError) as error:
+        raise RunFolderError(f"{path} is damaged: {error}.") from error
+    if not isinstance(data, dict):
+        raise RunFolderError(f"{path} is not the config of a run.")
+    return data
+
+
+def read_config(folder: Path) -> Config:
+    data, path = read_json(folder), folder / CONFIG
+    if not isinstance(data.get("format"), int):
+        raise RunFolderError(f"{path} is not the config of an slc run: it has no format version.")
+    if data["format"] > FORMAT:
+        raise RunFolderError(
+            f"{path} has format {data['format']}, but this release reads up to {FORMAT}. Upgrade slc."
+        )
+    try:
+        algorithm = find_algorithm(data["algorithm"])
+        return Config(
+            algorithm,
+            backend_name(data["backend"]),
+            checked(algorithm.family.settings, data["settings"]),
+            data["env"],
+            data["plant_name"],
+            spaces.from_json(data["observation_space"]),
+            spaces.from_json(data["action_space"]),
+            float(data["cost_sign"]),
+            data["actor_critic"],
+            data["ac_kwargs"],
+        )
+    except (KeyError, TypeError, ValueError) as error:
+        problem = f"it has no {error}" if isinstance(error, KeyError) else str(error).rstrip(".")
+        raise RunFolderError(f"{path} is damaged: {problem}.") from error
+
+
+@cache
+def _versions() -> dict[str, str]:
+    found = (d for name in _PACKAGES for d in metadata.distributions(name=name))
+    return {distribution.name: distribution.version for distribution in found}

@@ -1,0 +1,46 @@
+"""SavedModels and Keras weight files."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from slc.algos.ops import Arrays
+from slc.tf2.custom import variables_in
+
+
+def write_savedmodel(
+    module: Any, path: Path, example: np.ndarray, with_value: bool
+) -> Callable[[np.ndarray], Arrays]:
+    """Write plain TensorFlow operations, and return a function that runs what was written."""
+    signature = [tf.TensorSpec((None, example.shape[1]), tf.float32, name="observation")]
+
+    def function(body: Callable[[tf.Tensor], Any]) -> Any:
+        return tf.function(body, input_signature=signature, autograph=False)
+
+    signatures = {"serving_default": function(lambda observation: {"action": module(observation)})}
+    if with_value:
+        signatures["value"] = function(lambda observation: {"value": module.value(observation)})
+    root = tf.Module()
+    root.weights = variables_in(module)  # the session loader restores only what is tracked
+    options = tf.saved_model.SaveOptions(experimental_custom_gradients=False)
+    tf.saved_model.save(root, str(path), signatures, options)
+
+    def run(obs: np.ndarray) -> Arrays:
+        loaded = tf.saved_model.load(str(path))
+        outputs = [signature(observation=obs) for signature in loaded.signatures.values()]
+        return {name: value.numpy() for output in outputs for name, value in output.items()}
+
+    return run
+
+
+def save_weights(module: Any, folder: Path) -> None:
+    """Weights for `load_weights`; or for `tf.train.Checkpoint`, if Keras cannot see them all."""
+    variables = variables_in(module)
+    if isinstance(module, keras.Model) and len(module.weights) == len(variables):
+        module.save_weights(folder / "weights_checkpoint.weights.h5")
+    else:
+        tf.train.Checkpoint(variables=variables).write(str(folder / "weights_checkpoint"))

@@ -1,0 +1,100 @@
+"""The Keras layers that the shared wiring is built from."""
+
+from itertools import pairwise
+from typing import Any
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from slc import wiring
+from slc.algos.networks import Stack
+from slc.algos.ops import ACTIVATIONS, Arrays
+from slc.tf2.ops import tf_ops
+
+
+class Activation(keras.layers.Layer):
+    def __init__(self, kind: str) -> None:
+        super().__init__()
+        self.kind = kind
+
+    def call(self, x: tf.Tensor) -> Any:
+        return ACTIVATIONS[self.kind](x, tf_ops)
+
+
+class Chain(keras.layers.Layer):
+    """Layers in a row. `keras.Sequential` would trace itself, which doubles the time to build."""
+
+    def __init__(self, layers: list[keras.layers.Layer]) -> None:
+        super().__init__()
+        self.layers, self.built = layers, True
+
+    def call(self, x: tf.Tensor) -> tf.Tensor:
+        for layer in self.layers:
+            x = layer(x)
+        return x
+
+
+class Constants(keras.layers.Layer):
+    def __init__(self, values: Arrays) -> None:
+        super().__init__()
+        for name, value in values.items():
+            setattr(
+                self,
+                name,
+                self.add_weight(shape=value.shape, initializer="zeros", trainable=False, name=name),
+            )
+            getattr(self, name).assign(value)
+        self.built = True
+
+
+class Layers(wiring.Layers, keras.Model):
+    xp = tf_ops
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.built = True  # every weight is made in a constructor
+
+    def _lock_state(self) -> None:
+        """Keras would refuse the layers that the constructors add after `built` is set."""
+
+    def new_stack(self, stack: Stack) -> Chain:
+        layers = zip(pairwise(stack.sizes), stack.activations, strict=True)
+        return Chain(
+            [m for size, kind in layers for m in (self.new_dense(*size), Activation(kind))]
+        )
+
+    def new_dense(self, inputs: int, outputs: int) -> keras.layers.Dense:
+        dense = keras.layers.Dense(outputs)
+        dense.build((None, inputs))
+        return dense
+
+    def new_vector(self, size: int) -> keras.Variable:
+        return self.add_weight(shape=(size,), initializer="zeros")
+
+    def new_constants(self, values: Arrays) -> Constants:
+        return Constants(values)
+
+    def noise_like(self, x: tf.Tensor) -> tf.Tensor:
+        return tf.random.normal(tf.shape(x))
+
+    def new_distribution(
+        self, mean: tf.Tensor, std: tf.Tensor, squashed_to: tuple[Any, Any] | None
+    ) -> Any:
+        import tensorflow_probability as tfp  # slow to import
+
+        normal = tfp.distributions.Independent(tfp.distributions.Normal(mean, std), 1)
+        if squashed_to is None:
+            return normal
+        (centre, half), bijectors = squashed_to, tfp.bijectors
+        squash = bijectors.Chain([bijectors.Shift(centre), bijectors.Scale(half), bijectors.Tanh()])
+        return tfp.distributions.TransformedDistribution(normal, squash)
+
+    def numpy_call(self, method: Any, obs: np.ndarray) -> Any:
+        return method(tf.constant(obs)).numpy()
+
+    def assign(self, name: str, value: np.ndarray) -> None:
+        node: Any = self
+        for step in name.replace(".weight", ".kernel").split("."):
+            node = node.layers[int(step)] if step.isdigit() else getattr(node, step)
+        node.assign(value.T)

@@ -1,0 +1,1 @@
+"""The on-policy and off-policy loops, and what they gather and run."""

@@ -1,0 +1,110 @@
+"""Playing whole episodes with a fixed controller, several plants at a time."""
+
+import copy
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from slc.errors import PlantError
+from slc.plants.adapter import AdaptedPlant
+
+MAX_PLANTS = 20
+"""Enough to spread the cost of a policy's call, and few enough for a heavy simulator."""
+
+BatchPolicy = Callable[[np.ndarray], np.ndarray]
+"""Flat observations to flat actions in the plant's units, one row for each plant."""
+
+
+@dataclass
+class Episode:
+    """One episode. `obs` and `infos` begin at the reset, so they have one entry more."""
+
+    obs: list[np.ndarray]
+    infos: list[dict[str, Any]]
+    actions: list[np.ndarray] = field(default_factory=list)
+    """As the controller asked for them, before the plant's bounds."""
+    signals: list[float] = field(default_factory=list)
+    terminated: bool = False
+
+
+@dataclass(frozen=True)
+class PlainController:
+    """A function from one of the plant's own observations to one action."""
+
+    function: Callable[[Any], Any]
+
+    @property
+    def has_memory(self) -> bool:
+        return callable(getattr(self.function, "reset", None))
+
+    def __call__(self, plant: AdaptedPlant) -> np.ndarray:
+        action = np.array(self.function(copy.copy(plant.raw)), float).ravel()
+        if action.shape != plant.fit.low.shape or np.isnan(action).any():
+            raise PlantError(
+                f"The controller returned {action}, but {plant.name} takes "
+                f"{len(plant.fit.low)} finite number(s)."
+            )
+        return action
+
+
+def play(
+    controller: BatchPolicy | PlainController,
+    plants: Sequence[AdaptedPlant],
+    seeds: Sequence[int],
+    options: Sequence[dict[str, Any] | None] | None = None,
+) -> Iterator[Episode]:
+    """One episode for each seed, in order. `options[i]` goes to episode i's reset."""
+    stateful = isinstance(controller, PlainController) and controller.has_memory
+    width = 1 if stateful else len(plants)
+    for first in range(0, len(seeds), width):
+        if stateful:
+            controller.function.reset()  # type: ignore[union-attr]
+        wave = []
+        for plant, i in zip(plants[:width], range(first, len(seeds)), strict=False):
+            obs, info = plant.reset(seed=int(seeds[i]), options=options[i] if options else None)
+            wave.append((plant, Episode([obs], [info])))
+        running = wave
+        while running:
+            running = _step(controller, running)
+        yield from (episode for _, episode in wave)
+
+
+def _step(
+    controller: BatchPolicy | PlainController, running: list[tuple[AdaptedPlant, Episode]]
+) -> list[tuple[AdaptedPlant, Episode]]:
+    if isinstance(controller, PlainController):
+        actions: Any = [controller(plant) for plant, _ in running]
+    else:
+        actions = controller(np.array([episode.obs[-1] for _, episode in running]))
+    still_running = []
+    for (plant, episode), action in zip(running, actions, strict=True):
+        obs, signal, episode.terminated, truncated, info = plant.step(action)
+        episode.obs.append(obs)
+        episode.infos.append(info)
+        episode.actions.append(action)
+        episode.signals.append(signal)
+        if not (episode.terminated or truncated):
+            still_running.append((plant, episode))
+    return still_running
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    """For each episode: the sum of the plant's own signal, its length, and whether it terminated."""
+
+    returns: np.ndarray
+    lengths: np.ndarray
+    terminated: np.ndarray
+
+    @classmethod
+    def of(cls, episodes: Iterator[Episode]) -> "Evaluation":
+        rows = [(sum(e.signals), len(e.signals), e.terminated) for e in episodes]
+        return cls(*map(np.array, zip(*rows, strict=True)))
+
+    def __str__(self) -> str:
+        return (
+            f"return {self.returns.mean():.5g} ± {self.returns.std():.3g} over {len(self.returns)} "
+            f"episodes, mean length {self.lengths.mean():.4g}, {self.terminated.sum()} ended early"
+        )

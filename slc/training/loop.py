@@ -1,0 +1,163 @@
+"""What the two loops share: gather steps, fit the scaling, run a block of updates, keep state."""
+
+import math
+import threading
+from collections.abc import Callable
+from dataclasses import asdict, dataclass, field
+from typing import Any, ClassVar
+
+import numpy as np
+
+from slc.algos.networks import Networks
+from slc.algos.ops import Arrays
+from slc.algos.priors import Prior
+from slc.algos.scaling import Moments, Scaling, network_obs
+from slc.algos.settings import Settings
+from slc.errors import DivergenceError
+from slc.training.collector import Collector, Tally
+from slc.training.schedules import learning_rate
+
+Learner = Callable[[Arrays, Arrays], tuple[Arrays, dict[str, float]]]
+"""Runs one update for each row of the batches. Returns the state and the metrics' means."""
+
+
+@dataclass
+class Counters:
+    """The loop's plain numbers, all of which a checkpoint keeps."""
+
+    learned_at: int = 0
+    """The step count at the latest block of updates."""
+    fitted_ticks: int = 0
+    worst_cost: float = 0.0
+    """The largest cost of a step that did not terminate."""
+    value_scale_fixed: bool = False
+    blocks: list[dict[str, float]] = field(default_factory=list)
+    """The metrics of each block since the last log."""
+
+
+@dataclass
+class Loop:
+    """Alternates between the plants and the learner. It knows no algorithm and no backend."""
+
+    settings: Any
+    networks: Networks
+    learner: Learner
+    collector: Collector
+    state: Arrays
+    scaling: Scaling
+    rng: np.random.Generator
+    episode_limit: int
+    prior: Prior | None = None
+    moments: Moments = field(default_factory=Moments)
+    counters: Counters = field(default_factory=Counters)
+
+    RATES: ClassVar[tuple[str, ...]] = ("lr_a", "lr_c", "lr_alpha", "lr_labda")
+
+    @staticmethod
+    def capacity(settings: Any) -> int:
+        """How many transitions the loop needs kept."""
+        raise NotImplementedError
+
+    @staticmethod
+    def block_shape(settings: Any) -> tuple[int, int]:
+        """The updates in one block, and the steps between blocks."""
+        raise NotImplementedError
+
+    def due(self) -> int:
+        """The step count at which the next block runs."""
+        raise NotImplementedError
+
+    def learn(self) -> None:
+        """Run the block that is due, and move `counters.learned_at` on."""
+        raise NotImplementedError
+
+    @property
+    def steps(self) -> int:
+        experience = self.collector.experience
+        return experience.ticks * experience.plants
+
+    @property
+    def horizon(self) -> float:
+        """How many steps a value adds up: 1 / (1 - γ), or an episode if nothing is discounted."""
+        gamma = self.settings.gamma
+        return float(1 / (1 - gamma) if gamma < 1 else self.episode_limit)
+
+    def advance(self, until: int, stop: threading.Event) -> None:
+        """Step the plants up to the next block or to `until`, and learn what is due."""
+        end, policy = self.behaviour(min(until, self.due()))
+        ticks = math.ceil((end - self.steps) / self.collector.experience.plants)
+        self.collector.collect(policy, self.scaling, ticks, stop)
+        while self.steps >= self.due():
+            self.learn()
+
+    def behaviour(self, until: int) -> tuple[int, Callable[[np.ndarray], np.ndarray]]:
+        """The exploring policy, and the step (at most `until`) that it holds to."""
+        actor, scaling, normal = (
+            self.networks.actor(self.state["actor"]),
+            self.scaling,
+            self.rng.standard_normal,
+        )
+        shape = (self.collector.experience.plants, len(scaling.action_low))
+        return until, lambda obs: actor(network_obs(scaling, obs), normal(shape))
+
+    def rates(self) -> dict[str, float]:
+        settings: Settings = self.settings
+        names = [name for name in self.RATES if hasattr(settings, name)]
+        return {name: learning_rate(settings, name, self.steps) for name in names}
+
+    def failure_charge(self) -> float:
+        """What termination owes: as if the worst step ever survived went on for good.
+
+        No way of carrying on can cost more than that, so failing never pays.
+        """
+        if self.settings.termination != "failure":
+            return 0.0
+        return float(self.settings.gamma * self.counters.worst_cost * self.horizon)
+
+    def absorb(self) -> Arrays:
+        """Fit the scaling to the transitions that it has not seen, and return those."""
+        experience, counters = self.collector.experience, self.counters
+        rows = experience.since(counters.fitted_ticks)
+        counters.fitted_ticks = experience.ticks
+        survived = rows["cost"][~rows["terminated"]]
+        counters.worst_cost = float(survived.max(initial=counters.worst_cost))
+        # Borrowed weights only make sense under the scaling that they came with.
+        if self.settings.normalize and self.settings.start_policy is None and len(rows["obs"]):
+            self.moments = self.moments.including(rows["obs"].reshape(-1, rows["obs"].shape[-1]))
+            self.scaling = self.scaling.fitted(self.moments)
+        return rows
+
+    def run_block(self, batches: Arrays) -> dict[str, float]:
+        """Update the state once for each row of `batches`, unless that makes it non-finite."""
+        rates = np.tile(list(self.rates().values()), (len(batches["obs"]), 1))
+        with np.errstate(over="ignore"):
+            arrays = {k: np.asarray(v, np.float32) for k, v in (batches | {"rates": rates}).items()}
+        state, metrics = self.learner(self.state, arrays)
+        broken = [name for name, value in metrics.items() if not math.isfinite(value)]
+        broken = broken or [name for name, value in state.items() if not np.isfinite(value).all()]
+        if broken:
+            raise DivergenceError(
+                f"Training diverged at step {self.steps:,}: {', '.join(broken)} turned NaN or "
+                "infinite. Try lower learning rates, normalize=True, or limits on the plant's state."
+            )
+        self.state = state
+        self.counters.blocks.append(metrics)
+        return metrics
+
+    def snapshot(self) -> dict[str, Any]:
+        """Everything but the experience, as a tree of arrays and plain values."""
+        return {
+            "state": self.state,
+            "scaling": asdict(self.scaling),
+            "moments": asdict(self.moments),
+            "counters": asdict(self.counters),
+            "tally": asdict(self.collector.tally),
+            "rng": self.rng.bit_generator.state,
+        }
+
+    def restore(self, snapshot: dict[str, Any]) -> None:
+        self.state = {name: snapshot["state"][name] for name in self.state}
+        self.scaling, self.moments = Scaling(**snapshot["scaling"]), Moments(**snapshot["moments"])
+        self.counters = Counters(**snapshot["counters"])
+        self.collector.tally = Tally(**snapshot["tally"])
+        self.rng.bit_generator.state = snapshot["rng"]

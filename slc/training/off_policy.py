@@ -1,0 +1,77 @@
+"""The loop of LAC, LATC and SAC: blocks of updates on batches from a replay buffer."""
+
+import math
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from slc.algos.ops import numpy_ops
+from slc.algos.scaling import network_action, network_obs
+from slc.algos.settings import SacSettings
+from slc.training.loop import Loop
+
+
+class OffPolicyLoop(Loop):
+    settings: SacSettings
+
+    @staticmethod
+    def capacity(settings: SacSettings) -> int:
+        return settings.replay_size
+
+    @staticmethod
+    def block_shape(settings: SacSettings) -> tuple[int, int]:
+        return settings.steps_per_update, settings.update_every
+
+    def due(self) -> int:
+        every = self.settings.update_every
+        earliest = max(self.settings.update_after, self.counters.learned_at + 1)
+        return math.ceil(earliest / every) * every
+
+    def behaviour(self, until: int) -> tuple[int, Callable[[np.ndarray], np.ndarray]]:
+        if self.steps >= self.settings.start_steps:
+            return super().behaviour(until)
+        bounds = self.scaling.action_low, self.scaling.action_high
+        low, high = (network_action(self.scaling, bound, numpy_ops) for bound in bounds)
+        shape = (self.collector.experience.plants, len(low))
+        return min(
+            until, self.settings.start_steps
+        ), lambda _: low + (high - low) * self.rng.random(shape)
+
+    def rates(self) -> dict[str, float]:
+        return super().rates() | ({} if self.settings.adaptive_temperature else {"lr_alpha": 0.0})
+
+    def learn(self) -> None:
+        settings, experience = self.settings, self.collector.experience
+        self.counters.learned_at = self.due()
+        horizon = getattr(settings, "horizon_length", 0)
+        if experience.ticks - experience.oldest < horizon:
+            return
+        self._fix_cost_scale(self.absorb()["cost"])
+
+        shape = (settings.steps_per_update, settings.batch_size)
+        positions = experience.draw(self.rng, shape, max(horizon, 1))
+        batches = experience.take(positions, ["obs", "action", "cost", "next_obs", "terminated"])
+        if horizon:
+            failing = self.counters.worst_cost if settings.termination == "failure" else -math.inf
+            owed = experience.horizon_cost(positions, horizon, failing)
+        else:
+            owed = batches["cost"] + self.failure_charge() * batches["terminated"]
+        noise_shape = (shape[0], 3, *batches["action"].shape[1:])
+        scaled = {
+            "obs": network_obs(self.scaling, batches["obs"]),
+            "next_obs": network_obs(self.scaling, batches["next_obs"]),
+            "cost": batches["cost"] / self.scaling.value_scale,
+            "owed": owed / self.scaling.value_scale,
+            "noise": self.rng.standard_normal(noise_shape, np.float32),
+        }
+        metrics = self.run_block(batches | scaled)
+        # Logged in the plant's units, like `agent.value`.
+        for name in metrics.keys() & {"LVals", "Q1Vals"}:
+            metrics[name] *= self.scaling.value_sign * self.scaling.value_scale
+
+    def _fix_cost_scale(self, costs: np.ndarray) -> None:
+        """Set the unit of cost, once, from the first steps that cost anything."""
+        if not self.counters.value_scale_fixed and costs.any():
+            self.scaling = replace(self.scaling, value_scale=float(np.abs(costs).mean()))
+            self.counters.value_scale_fixed = True

@@ -1,0 +1,144 @@
+"""The loop of PPO: a rollout, its advantages, then several passes over it as one block."""
+
+import math
+import os
+from dataclasses import replace
+
+import numpy as np
+
+from slc.algos import gaussian
+from slc.algos.networks import GaussianNetworks
+from slc.algos.ops import Arrays, numpy_ops
+from slc.algos.ppo import accumulate, td_residuals
+from slc.algos.scaling import network_obs
+from slc.algos.settings import PpoSettings
+from slc.training.loop import Loop
+
+X = os.environ.get
+
+
+class OnPolicyLoop(Loop):
+    """Plain PPO. Values here are sums of rewards, in the plant's units."""
+
+    settings: PpoSettings
+    networks: GaussianNetworks
+
+    @staticmethod
+    def capacity(settings: PpoSettings) -> int:
+        return settings.rollout_steps
+
+    @staticmethod
+    def block_shape(settings: PpoSettings) -> tuple[int, int]:
+        minibatches = math.ceil(settings.rollout_steps / settings.batch_size)
+        return settings.update_epochs * minibatches, settings.rollout_steps
+
+    def due(self) -> int:
+        # The run's last steps make a short rollout, if they are enough to learn from.
+        start, rollout = self.counters.learned_at, self.settings.rollout_steps
+        left = self.settings.steps - start
+        enough = self.settings.batch_size if start == 0 else rollout / 2
+        return start + (left if enough <= left < rollout else rollout)
+
+    def learn(self) -> None:
+        settings, behaviour = self.settings, self.scaling
+        rows = self.absorb()
+        obs, action = _flat(rows["obs"]), _flat(rows["action"])
+        acted = self.networks.gaussian(self.state["actor"], network_obs(behaviour, obs), numpy_ops)
+        reward = self._rewards(rows)
+        if not settings.bootstrap_time_limit:
+            rows["terminated"] = rows["terminated"] | rows["truncated"]
+        advantage, target = self._advantages_and_targets(rows, reward)
+        rollout = {
+            "obs": network_obs(self.scaling, obs),
+            "action": action,
+            "log_prob": gaussian.log_probability(action, *acted, numpy_ops),
+            "advantage": _flat(advantage - advantage.mean()) / (advantage.std() or 1.0),
+            "target": _flat(target) / self.scaling.value_scale,
+        }
+        # Each pass wraps around to fill its last minibatch, so that all have one shape.
+        shape = (math.ceil(len(obs) / settings.batch_size), settings.batch_size)
+        passes = [
+            np.resize(self.rng.permutation(len(obs)), shape) for _ in range(settings.update_epochs)
+        ]
+        order = np.concatenate(passes)
+        metrics = self.run_block({name: column[order] for name, column in rollout.items()})
+        metrics["LossV"] *= self.scaling.value_scale**2
+        self.counters.learned_at = self.steps
+
+    def _rewards(self, rows: Arrays) -> np.ndarray:
+        if self.settings.reward == "decrease":
+            before = self._phi(rows["obs"])
+            reward, size = before - self._phi(rows["next_obs"]), np.abs(before).mean()
+        else:
+            reward = -rows["cost"] - self.failure_charge() * rows["terminated"]
+            size = np.abs(rows["cost"]).mean() * self.horizon
+        if not self.counters.value_scale_fixed and size > 0:
+            self.scaling = replace(self.scaling, value_scale=float(size) * float(X("VS", 1)))
+            self.counters.value_scale_fixed = True
+        return np.asarray(reward)
+
+    def _advantages_and_targets(
+        self, rows: Arrays, reward: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The advantages, and what the critic's network should give, in the plant's units."""
+        learned = [self._learned(rows[name]) for name in ("obs", "next_obs")]
+        advantage = self._advantages(rows, reward, *learned)
+        return advantage, learned[0] + advantage
+
+    def _advantages(
+        self, rows: Arrays, reward: np.ndarray | float, value: np.ndarray, next_value: np.ndarray
+    ) -> np.ndarray:
+        gamma = self.settings.gamma
+        residuals = td_residuals(reward, value, next_value, rows["terminated"], gamma)
+        return accumulate(residuals, rows["episode"], gamma * self.settings.gae_lambda)
+
+    def _learned(self, obs: np.ndarray) -> np.ndarray:
+        scaled = network_obs(self.scaling, _flat(obs)).astype(np.float32)
+        values = self.networks.values(self.state["critic"], scaled, None, numpy_ops)
+        return np.asarray(self.scaling.value_scale * values.reshape(obs.shape[:2]).astype(float))
+
+    def _phi(self, obs: np.ndarray) -> np.ndarray:
+        assert self.prior is not None
+        return self.prior(_flat(obs)).reshape(obs.shape[:2])
+
+
+class StructuredLoop(OnPolicyLoop):
+    """PPO whose critic is V = scale · Φ + f."""
+
+    def _advantages_and_targets(
+        self, rows: Arrays, reward: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        # Advantages are linear in V, so each part of V has its own share of them.
+        plain, _ = super()._advantages_and_targets(rows, reward)
+        phi, next_phi = self._phi(rows["obs"]), self._phi(rows["next_obs"])
+        one = np.ones_like(phi)
+        shares = np.stack(
+            [self._advantages(rows, 0.0, *v) for v in ((phi, next_phi), (one, one))], -1
+        )
+        if self.settings.phi_scale is None:
+            self._fit(plain, shares, phi)
+        advantage = plain + shares @ [self.scaling.prior_scale, self.scaling.value_shift]
+        return advantage, self._learned(rows["obs"]) + advantage
+
+    def _fit(self, plain: np.ndarray, shares: np.ndarray, phi: np.ndarray) -> None:
+        mode = X("FIT", "lstd")
+        cur = np.array([self.scaling.prior_scale, self.scaling.value_shift])
+        if X("ONCE") and self.counters.learned_at > 0:
+            return
+        A = _flat(shares)
+        b = _flat(plain)
+        F = np.stack([_flat(phi), np.ones(phi.size)], -1)
+        if mode == "lstd":
+            new = np.linalg.lstsq(F.T @ A, -F.T @ b)[0]
+        elif mode == "res":
+            new = np.linalg.lstsq(A, -b)[0]
+        else:
+            new = cur + np.linalg.lstsq(F, b + A @ cur)[0]
+        if self.counters.learned_at > 0:
+            new = cur + float(X("STEP", 1)) * (new - cur)
+        self.scaling = replace(self.scaling, prior_scale=float(new[0]), value_shift=float(new[1]))
+
+
+def _flat(rows: np.ndarray) -> np.ndarray:
+    """(ticks, plants, ...) as (ticks × plants, ...)."""
+    return rows.reshape(-1, *rows.shape[2:])

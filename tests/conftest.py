@@ -1,0 +1,21 @@
+import pytest
+
+from slc.backends import BACKENDS, backend_part
+from slc.registry import REGISTRY
+
+
+@pytest.fixture(params=BACKENDS)
+def backend(request):
+    """Both backends. One that cannot be imported fails its tests; it never skips."""
+    backend_part(request.param, "ops")
+    return request.param
+
+
+@pytest.fixture(params=sorted(REGISTRY))
+def algo(request):
+    return request.param
+
+
+@pytest.fixture(autouse=True)
+def _in_a_scratch_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
