@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -36,7 +36,7 @@ class ValueParts(NamedTuple):
 
 def networks_for(config: Config, backend: str, custom: CustomClass | None) -> Networks:
     if custom is None:
-        return config.built_in_networks()
+        return cast(Networks, config.built_in_networks())
     networks: Networks = backend_part(backend, "custom").CustomNetworks(custom, config)
     return networks
 
@@ -90,8 +90,14 @@ class Agent:
             )
         if self.config.algorithm.critics == ("V",):
             return self._learned(rows, None)
-        action = self._fit(self.policy(rows)) if action is None else np.asarray(action)
-        action = action.astype(float).reshape(len(rows), len(self.scaling.action_low))
+        action = self._fit(self.policy(rows)) if action is None else action
+        shape = (len(rows), len(self.scaling.action_low))
+        try:
+            action = np.asarray(action, float).reshape(shape)
+        except ValueError:
+            raise PlantError(
+                f"Give one action of {shape[1]} number(s) for each of {shape[0]} observation(s)."
+            ) from None
         return self._learned(rows, network_action(self.scaling, action, numpy_ops))
 
     def value_parts(self, obs: Any) -> ValueParts:

@@ -16,7 +16,7 @@ _NAMES = dict.fromkeys(("tf2", "tf", "tensorflow", "tensorflow2", "keras"), "tf2
 
 
 def backend_name(name: str) -> str:
-    """ "tf2" or "pytorch", from any of their usual names."""
+    """One of BACKENDS, from any of its usual names."""
     try:
         return _NAMES[str(name).strip().lower()]
     except KeyError:

@@ -1,5 +1,6 @@
 """Writing an agent for deployment. Every export is checked before it is put in place."""
 
+import shutil
 import warnings
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -7,10 +8,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from slc.backends import backend_part
-from slc.errors import ExportError, NetworkError, SlcError, unknown
+from slc.errors import ExportError, NetworkError, SettingsError, SlcError, unknown
 from slc.plants.spaces import ActionFitter, is_whole
-from slc.runs.atomic import replace_folder, scratch_folder
-from slc.runs.folder import SAVES
+from slc.runs.atomic import scratch_folder
+from slc.runs.folder import ASIDE, SAVES, set_saves_aside
 
 if TYPE_CHECKING:
     from slc.agent import Agent
@@ -18,16 +19,14 @@ if TYPE_CHECKING:
 FORMATS = {"savedmodel": "tf2", "state_dict": "pytorch", "pt2": "pytorch", "onnx": "pytorch"}
 _SUFFIXES = {".pt": "state_dict", ".pth": "state_dict", ".pt2": "pt2", ".onnx": "onnx"}
 _NATIVE = {"tf2": "savedmodel", "pytorch": "state_dict"}
+_STATE_DICT = "model_state.pt"
 _TOLERANCE = 1e-4
 """Of the action range. Rounding stays well below it, and any real fault far above."""
 
 
 def export(agent: "Agent", path: Path, format: str | None) -> Path:
     path = path.expanduser()
-    name = str(format or _SUFFIXES.get(path.suffix.lower()) or _NATIVE[agent.backend])
-    name = name.strip().lower().replace("-", "_").replace("saved_model", "savedmodel")
-    if name not in FORMATS:
-        raise unknown("format", format, FORMATS)
+    name = _format_for(path, agent.backend) if format is None else _format_named(format)
     if name == "savedmodel":
         if path.is_file():
             raise ExportError(f"{path} is a file, but a SavedModel needs a folder.")
@@ -39,31 +38,57 @@ def export(agent: "Agent", path: Path, format: str | None) -> Path:
             _write(agent, name, scratch / "model")
             return _next_version(scratch / "model", path)
     if path.is_dir():
-        path /= "model_state.pt" if name == "state_dict" else f"model.{name}"
+        path /= _STATE_DICT if name == "state_dict" else f"model.{name}"
     with scratch_folder(path.parent) as scratch:
         _write(agent, name, scratch / f"model.{name}")
         return (scratch / f"model.{name}").replace(path)
 
 
+def _format_named(format: str) -> str:
+    name = str(format).strip().lower().replace("-", "_").replace("saved_model", "savedmodel")
+    if name not in FORMATS:
+        raise unknown("format", format, FORMATS)
+    return name
+
+
+def _format_for(path: Path, backend: str) -> str:
+    suffix = path.suffix.lower()
+    if suffix in _SUFFIXES:
+        return _SUFFIXES[suffix]
+    if suffix[1:2].isalpha() and not path.is_dir():
+        raise SettingsError(
+            f"No format has the suffix {suffix}. End the path in {', '.join(_SUFFIXES)}, "
+            f"or give format: {', '.join(FORMATS)}."
+        )
+    return _NATIVE[backend]
+
+
 def save_in_run(agent: "Agent", folder: Path) -> None:
-    """Write tf2_save or torch_save, and drop the other if it holds an older policy."""
+    """Write tf2_save or torch_save, and then drop any save that holds an earlier policy."""
     wanted = {agent.backend, *(["tf2"] if agent.config.settings.export else [])}
-    for backend, name in SAVES.items():
+    try:
         with scratch_folder(folder) as scratch:
-            new = scratch / name
-            if backend not in wanted:
-                if (folder / name).exists():
-                    (folder / name).rename(new)
-                continue
-            new.mkdir()
-            if backend == "pytorch":
-                _write(agent, "state_dict", new / "model_state.pt")
-            else:
-                module = (
-                    _write(agent, "savedmodel", new) if _is_deterministic(agent) else agent.module
-                )
-                backend_part(backend, "export").save_weights(module, new)
-            replace_folder(new, folder / name)
+            for backend in wanted:
+                _write_save(agent, backend, scratch / SAVES[backend])
+            set_saves_aside(folder)
+            for backend in wanted:
+                (scratch / SAVES[backend]).rename(folder / SAVES[backend])
+    except (ExportError, OSError) as error:
+        raise ExportError(
+            f"Training finished, but its model was not saved: {str(error).rstrip('.')}.\n"
+            f"The checkpoint in {folder} is whole: it loads, and resuming it saves the model again."
+        ) from error
+    for name in SAVES.values():
+        shutil.rmtree(folder / (ASIDE + name), ignore_errors=True)
+
+
+def _write_save(agent: "Agent", backend: str, folder: Path) -> None:
+    folder.mkdir()
+    if backend == "pytorch":
+        _write(agent, "state_dict", folder / _STATE_DICT)
+    else:
+        module = _write(agent, "savedmodel", folder) if _is_deterministic(agent) else agent.module
+        backend_part(backend, "export").save_weights(module, folder)
 
 
 def _is_deterministic(agent: "Agent") -> bool:
@@ -75,8 +100,8 @@ def _write(agent: "Agent", format: str, path: Path) -> Any:
     checkable = _is_deterministic(agent)
     if not checkable and format != "state_dict":
         raise ExportError(
-            f"{agent.config.actor_critic}'s `pi` always samples, so there is no controller to export. "
-            "Give it a `deterministic=False` argument that makes it return its mean action."
+            f"{agent.config.actor_critic}'s `pi` always samples, so there is no controller to "
+            "export. Give it a `deterministic=False` argument that makes it return its mean action."
         )
     backend, probes = FORMATS[format], _probes(agent)
     module, writers = agent.new_module(backend), backend_part(backend, "export")

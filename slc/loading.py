@@ -7,12 +7,12 @@ from slc.agent import Agent
 from slc.algos.priors import Prior
 from slc.algos.scaling import Scaling
 from slc.backends import backend_name
-from slc.errors import NetworkError, RunFolderError, SettingsError
+from slc.errors import RunFolderError, SettingsError
 from slc.job import needs_phi
 from slc.keywords import CustomClass
 from slc.plants.phi import CUSTOM, prior_from
 from slc.runs.archive import read_tree
-from slc.runs.checkpoint import STATE
+from slc.runs.checkpoint import STATE, understood
 from slc.runs.config import CONFIG, Config, read_config
 from slc.upstream_run import is_upstream_run, load_upstream_run
 
@@ -41,20 +41,12 @@ def load(
         return load_upstream_run(path, backend_name(backend or "pytorch"), env)
     config = read_config(path)
     backend = backend_name(backend or config.backend)
-    stored = read_tree(path / STATE)["agent"]
-    custom = custom_again(config, backend, actor_critic, ac_kwargs)
-    scaling = Scaling(**stored["scaling"])
-    agent = Agent(
-        config, stored["weights"], scaling, backend, env, prior_again(config, phi), custom
-    )
-    try:
+    custom, prior = custom_again(config, backend, actor_critic, ac_kwargs), prior_again(config, phi)
+    with understood(path):
+        stored = read_tree(path / STATE)["agent"]
+        scaling = Scaling(**stored["scaling"])
+        agent = Agent(config, stored["weights"], scaling, backend, env, prior, custom)
         _ = agent.parameters
-    except NetworkError:
-        raise
-    except (KeyError, ValueError) as error:
-        raise RunFolderError(
-            f"{path / STATE} does not hold the networks that {CONFIG} describes."
-        ) from error
     return agent
 
 

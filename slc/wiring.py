@@ -34,7 +34,7 @@ _NARROWEST = 1e-30
 
 
 def float32_constants(scaling: Scaling) -> Arrays:
-    """The scaling as a module holds it. Bounds round inwards, so actions stay inside the true ones."""
+    """The scaling as a module holds it. Bounds round inwards, so actions keep to the true ones."""
     constants = {name: np.asarray(value, np.float32) for name, value in asdict(scaling).items()}
     low, high = constants["action_low"], constants["action_high"]
     inner_low = np.where(low < scaling.action_low, np.nextafter(low, high), low)

@@ -33,13 +33,6 @@ def atomic_file(path: Path) -> Iterator[IO[bytes]]:
         partial.unlink(missing_ok=True)
 
 
-def replace_folder(new: Path, path: Path) -> None:
-    """Put `new`, which lies in a scratch folder, in the place of `path`."""
-    if path.exists():
-        path.rename(new.with_name("replaced"))
-    new.rename(path)
-
-
 def clear_scratch(folder: Path) -> None:
     """Remove what a killed process left half written."""
     for path in folder.glob(f"{SCRATCH_PREFIX}*"):

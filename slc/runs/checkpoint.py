@@ -4,16 +4,34 @@ The state is replaced last, and names the pieces that it needs. So a save that i
 leaves the previous checkpoint whole, and a save's cost does not grow with the run.
 """
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from slc.errors import RunFolderError, SlcError
 from slc.runs.archive import read_tree, write_tree
+from slc.runs.config import CONFIG
 from slc.training.experience import Experience
 
 STATE = "checkpoint.npz"
 PIECES = "checkpoint_replay"
+
+
+@contextmanager
+def understood(folder: Path) -> Iterator[None]:
+    """Explain a checkpoint that can be read, but is not of this run."""
+    try:
+        yield
+    except SlcError:
+        raise
+    except (KeyError, TypeError, ValueError) as error:
+        raise RunFolderError(
+            f"{folder / STATE} does not hold the run that {CONFIG} describes "
+            f"({type(error).__name__}: {error})."
+        ) from error
 
 
 class Checkpoints:
@@ -44,6 +62,8 @@ class Checkpoints:
         for start in self.starts:
             self.experience.write(start, read_tree(self._piece(start)))
         self.saved_ticks = self.experience.ticks
+        if self.saved_ticks * self.experience.plants != tree["steps"]:
+            raise ValueError(f"{PIECES} ends at another step")
         for path in {*(self.folder / PIECES).glob("*.npz")} - {*map(self._piece, self.starts)}:
             path.unlink()
         return tree

@@ -22,6 +22,11 @@ from slc.runs.atomic import atomic_file
 
 FORMAT = 1
 CONFIG = "config.json"
+ADDED_SETTINGS: dict[str, Any] = {}
+"""For each setting that older runs do not list, the value that they trained with in effect.
+
+Not its default, which may be tuned: an old run must act and resume as it did.
+"""
 _PACKAGES = ("slc-rl", "numpy", "gymnasium", "tensorflow", "keras", "torch")
 
 
@@ -71,7 +76,7 @@ def write_config(folder: Path, config: Config) -> None:
     }
     if "phi" in settings:
         settings["phi"] = stored_phi(settings["phi"])
-    if config.env is None:
+    if not storable(settings["env_kwargs"]):
         settings["env_kwargs"] = {}
     if settings["start_policy"] is not None:
         settings["start_policy"] = str(settings["start_policy"])
@@ -112,17 +117,21 @@ def read_json(folder: Path) -> dict[str, Any]:
 def read_config(folder: Path) -> Config:
     data, path = read_json(folder), folder / CONFIG
     if not isinstance(data.get("format"), int):
-        raise RunFolderError(f"{path} is not the config of an slc run: it has no format version.")
+        raise RunFolderError(
+            f"{path} has no format version, so slc did not write it. A PyTorch run of "
+            "stable-learning-control can be loaded, or given to a new run as start_policy."
+        )
     if data["format"] > FORMAT:
         raise RunFolderError(
-            f"{path} has format {data['format']}, but this release reads up to {FORMAT}. Upgrade slc."
+            f"{path} has format {data['format']}, but this release reads up to {FORMAT}. "
+            "Upgrade slc."
         )
     try:
         algorithm = find_algorithm(data["algorithm"])
         return Config(
             algorithm,
             backend_name(data["backend"]),
-            checked(algorithm.family.settings, data["settings"]),
+            _settings(algorithm, data["settings"], path),
             data["env"],
             data["plant_name"],
             spaces.from_json(data["observation_space"]),
@@ -134,6 +143,19 @@ def read_config(folder: Path) -> Config:
     except (KeyError, TypeError, ValueError) as error:
         problem = f"it has no {error}" if isinstance(error, KeyError) else str(error).rstrip(".")
         raise RunFolderError(f"{path} is damaged: {problem}.") from error
+
+
+def _settings(algorithm: Algorithm, stored: dict[str, Any], path: Path) -> Any:
+    names = {field.name for field in dataclasses.fields(algorithm.family.settings)}
+    values = {name: value for name, value in ADDED_SETTINGS.items() if name in names} | stored
+    if strange := sorted(values.keys() - names):
+        raise RunFolderError(
+            f"{path} has the setting {strange[0]!r}, which this release does not know. "
+            "If a later release wrote it, upgrade slc."
+        )
+    if missing := sorted(names - values.keys()):
+        raise KeyError(missing[0])
+    return checked(algorithm.family.settings, values)
 
 
 @cache

@@ -1,9 +1,10 @@
 """What a run shows: a progress bar on a terminal, and plain lines anywhere else."""
 
 import math
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
-from types import TracebackType
-from typing import Any, Self
+from typing import Any
 
 from slc.runs.config import Config
 from slc.runs.progress import Row
@@ -20,38 +21,45 @@ def score_text(row: Row) -> str:
 
 
 class Display:
-    def __init__(self, config: Config, folder: Path) -> None:
+    def __init__(self, config: Config) -> None:
         from rich import progress  # slow to import, and only training shows it
         from rich.console import Console
 
-        self.config, self.folder = config, folder
+        self.config, quiet = config, config.settings.quiet
         self.console = Console(
-            quiet=config.settings.quiet, markup=False, highlight=False, soft_wrap=True, emoji=False
+            quiet=quiet, markup=False, highlight=False, soft_wrap=True, emoji=False
         )
-        self.live = self.console.is_terminal or self.console.is_jupyter
+        terminal = self.console.is_terminal and not self.console.is_dumb_terminal
+        self.live = not quiet and (terminal or self.console.is_jupyter)
         self.bar = progress.Progress(
             progress.BarColumn(bar_width=24),
             progress.TextColumn("{task.completed:,}/{task.total:,} steps"),
             progress.TimeRemainingColumn(compact=True, elapsed_when_finished=True),
             progress.TextColumn("{task.description}", style="bold", markup=False),
             console=self.console,
-            disable=not self.live or config.settings.quiet,
             refresh_per_second=5,
         )
-        self.task = self.bar.add_task("", total=config.settings.steps)
 
-    def __enter__(self) -> Self:
-        config = self.config
-        self.say(
-            f"Training {config.algorithm.name} on {config.plant_name} "
+    def waiting(self, text: str) -> AbstractContextManager[Any]:
+        """A spinner, which leaves no trace."""
+        return self.console.status(text) if self.live else nullcontext()
+
+    @contextmanager
+    def training(self, first_step: int) -> Iterator[None]:
+        config, total = self.config, self.config.settings.steps
+        what = (
+            f"{config.algorithm.name} on {config.plant_name} "
             f"with {config.backend}, seed {config.settings.seed}"
         )
-        self.bar.start()
-        return self
-
-    def __exit__(self, kind: Any, error: Any, trace: TracebackType | None) -> None:
-        if not self.bar.disable:
-            self.bar.stop()
+        if first_step >= total:
+            self.say(f"This run has taken its {total:,} steps. Raise `steps` to train it further.")
+        elif first_step:
+            self.say(f"Resuming {what}, from step {first_step:,}")
+        else:
+            self.say(f"Training {what}")
+        self.task = self.bar.add_task("", total=total, completed=first_step)
+        with self.bar if self.live and first_step < total else nullcontext():
+            yield
 
     def say(self, text: str) -> None:
         self.console.print(text)
@@ -65,12 +73,10 @@ class Display:
             steps = f"{row['TotalEnvInteracts']:,.0f}/{self.config.settings.steps:,} steps"
             self.say(f"epoch {row['Epoch']:.0f}  {steps}  {row['Time']:.1f} s  {score_text(row)}")
 
-    def summary(self, last: Row, kept: Row) -> None:
-        self.say(f"Trained for {last['TotalEnvInteracts']:,.0f} steps in {last['Time']:.1f} s.")
-        which = (
-            "the last policy"
-            if kept is last
-            else f"the best policy, from epoch {kept['Epoch']:.0f}"
-        )
-        self.say(f"Kept {which}: {score_text(kept)}.")
-        self.say(f"Run folder: {self.folder}")
+    def summary(self, rows: Sequence[Row], kept_epoch: int, folder: Path) -> None:
+        for last in rows[-1:]:
+            self.say(f"Trained for {last['TotalEnvInteracts']:,.0f} steps in {last['Time']:.1f} s.")
+        for kept in (row for row in rows if row["Epoch"] == kept_epoch):
+            which = "last policy" if kept is rows[-1] else f"best policy, from epoch {kept_epoch}"
+            self.say(f"Kept the {which}: {score_text(kept)}.")
+        self.say(f"Run folder: {folder}")

@@ -15,6 +15,8 @@ from slc.runs.config import CONFIG
 from slc.runs.progress import PROGRESS
 
 SAVES = {"tf2": "tf2_save", "pytorch": "torch_save"}
+ASIDE = "previous_"
+"""Put before the name of a save whose policy the run has moved on from."""
 _LOCK = ".lock"
 
 
@@ -63,6 +65,14 @@ def held(folder: Path) -> Iterator[None]:
         yield
     finally:
         lock.release()
+
+
+def set_saves_aside(folder: Path) -> None:
+    """Rename the saves of a run that trains on, so that they cannot pass for its result."""
+    for name in SAVES.values():
+        if (folder / name).exists():
+            shutil.rmtree(folder / (ASIDE + name), ignore_errors=True)
+            (folder / name).rename(folder / (ASIDE + name))
 
 
 def discard(folder: Path) -> None:

@@ -3,6 +3,7 @@
 import csv
 import io
 import math
+import os
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
@@ -34,14 +35,21 @@ def write_progress(folder: Path, columns: Sequence[str], rows: Sequence[Row]) ->
 
 
 def append_progress(folder: Path, columns: Sequence[str], row: Row) -> None:
-    # One write, so that a killed process leaves the whole row or none of it.
-    with (folder / PROGRESS).open("ab") as file:
-        file.write(_lines([_cells(row, columns)]))
+    """One write, so that a killed process leaves the whole row or none of it."""
+    path = folder / PROGRESS
+    size = path.stat().st_size
+    try:
+        with path.open("ab") as file:
+            file.write(_lines([_cells(row, columns)]))
+    except OSError:
+        os.truncate(path, size)  # a full disk may have taken half of the row
+        raise
 
 
 def read_progress(folder: Path, limit: int | None = None) -> list[Row]:
     """The first `limit` rows, or all. Empty cells are NaN."""
-    path, rows = folder / PROGRESS, []
+    path = folder / PROGRESS
+    rows: list[Row] = []
     try:
         with path.open(newline="", encoding="utf-8-sig") as file:
             reader = csv.reader(file)

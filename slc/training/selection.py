@@ -1,0 +1,58 @@
+"""Testing the policy after each epoch, and remembering the best one."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from slc.algos.scaling import network_obs, plant_action
+from slc.plants.adapter import AdaptedPlant
+from slc.training.episodes import Evaluation, play
+from slc.training.loop import Loop
+
+Policy = dict[str, Any]
+"""As a checkpoint keeps it: weights, scaling, its epoch, and its rank if it was chosen by test."""
+
+
+@dataclass
+class Selection:
+    loop: Loop
+    plants: Sequence[AdaptedPlant]
+    first_seed: int
+    best: Policy | None = None
+
+    def test(self) -> Evaluation | None:
+        """The same starts in every epoch, so that the scores compare."""
+        loop, scaling = self.loop, self.loop.scaling
+        seeds = range(self.first_seed, self.first_seed + loop.settings.num_test_episodes)
+        if not seeds:
+            return None
+        actor = loop.networks.actor(loop.state["actor"])
+        return Evaluation.of(
+            play(
+                lambda obs: plant_action(scaling, actor(network_obs(scaling, obs), None)),
+                self.plants,
+                seeds,
+            )
+        )
+
+    def consider(self, test: Evaluation | None, epoch: int) -> None:
+        """Fewest failures first, then the lowest cost. Of two equals, the later one."""
+        settings = self.loop.settings
+        if test is None or not settings.keep_best:
+            return
+        failures = test.terminated.sum() if settings.termination == "failure" else 0
+        rank = [int(failures), float(self.loop.collector.cost_sign * test.returns.mean())]
+        if self.best is None or rank <= self.best["rank"]:
+            self.best = self.latest(epoch) | {"rank": rank}
+
+    def latest(self, epoch: int) -> Policy:
+        loop = self.loop
+        weights, scaling = loop.networks.named(loop.state), asdict(loop.scaling)
+        return {"weights": weights, "scaling": scaling, "epoch": epoch, "rank": None}
+
+    def kept(self, epoch: int) -> Policy:
+        """The one that the run would end on now."""
+        return self.best or self.latest(epoch)
+
+    def restore(self, kept: Policy) -> None:
+        self.best = None if kept["rank"] is None else kept
