@@ -1,0 +1,174 @@
+import dataclasses
+import errno
+import importlib.util
+import subprocess
+import sys
+import zipfile
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import slc
+from slc.backends import backend_part
+from slc.errors import ExportError, MissingPackageError, SettingsError
+from slc.exporting import FORMATS
+from tests.lopsided import HIGH, LOW, Lopsided, observations, phi
+from tests.short_runs import short_run
+
+OBS = observations(1000)
+
+
+@pytest.fixture(scope="module")
+def exported(lopsided_runs, tmp_path_factory):
+    """Every algorithm in every format, and what one new process makes of them all."""
+    root = tmp_path_factory.mktemp("exported")
+    for name, (run, _) in lopsided_runs.items():
+        run.agent.export(root / name / "served", format="savedmodel")
+        for file in ("m.pt", "m.pt2", "m.onnx"):
+            run.agent.export(root / name / file)
+        activation = run.agent.config.settings.activation["actor"]
+        (root / name / "activation.txt").write_text(activation)
+    np.save(root / "observations.npy", OBS)
+    script = Path(__file__).with_name("run_without_slc.py")
+    done = subprocess.run([sys.executable, script, root], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    return root, dict(np.load(root / "outputs.npz"))
+
+
+@pytest.fixture
+def agent(lopsided_runs):
+    return lopsided_runs["latc"][0].agent
+
+
+@pytest.mark.parametrize("format", FORMATS)
+def test_an_export_acts_like_its_agent_in_a_process_without_slc(
+    algo, format, exported, lopsided_runs
+):
+    expected, outputs = lopsided_runs[algo][0].agent.act(OBS), exported[1]
+    assert np.ptp(expected, axis=0).min() > 1e-3  # or agreeing would be easy
+    for got in (outputs[f"{algo} {format}"], outputs[f"{algo} {format} one"]):
+        assert got.dtype == np.float32
+        assert np.abs((got - expected[: len(got)]) / (HIGH - LOW)).max() < 1e-5
+    assert outputs[f"{algo} {format}"].shape == (1000, 2)
+
+
+def test_the_served_value_is_the_agents(algo, exported, lopsided_runs):
+    expected = lopsided_runs[algo][0].agent.value(OBS)
+    got = exported[1][f"{algo} savedmodel value"]
+    np.testing.assert_allclose(got, expected, atol=1e-5 * np.abs(expected).max(), rtol=0)
+
+
+def test_a_savedmodel_holds_no_xla_or_python_operations(algo, exported):
+    from tensorflow.core.protobuf.saved_model_pb2 import SavedModel
+
+    folder = exported[0] / algo / "served" / "1"
+    (graph,) = SavedModel.FromString((folder / "saved_model.pb").read_bytes()).meta_graphs
+    functions = graph.graph_def.library.function
+    nodes = [*graph.graph_def.node, *(node for f in functions for node in f.node_def)]
+    assert "MatMul" in {node.op for node in nodes}
+    assert not [node.op for node in nodes if "Xla" in node.op or "PyFunc" in node.op]
+    assert not any(part.attr["_XlaMustCompile"].b for part in (*nodes, *functions))
+    assert list(graph.meta_info_def.tags) == ["serve"]
+    assert (folder / "variables" / "variables.index").is_file()
+
+
+def test_exports_do_not_ship_this_machines_paths(exported):
+    folder = exported[0] / "latc"
+    with zipfile.ZipFile(folder / "m.pt2") as archive:
+        contents = [archive.read(name) for name in archive.namelist()]
+    contents += [(folder / name).read_bytes() for name in ("m.onnx", "served/1/saved_model.pb")]
+    for place in (Path(slc.__file__).parent, sys.prefix):
+        assert not any(str(place).encode() in content for content in contents)
+
+
+def test_a_savedmodel_takes_the_next_version(agent):
+    for name in ("9", "10", "notes"):
+        Path("served", name).mkdir(parents=True)
+    assert agent.export("served", format="SavedModel") == Path("served/11")
+    with pytest.raises(ExportError, match="holds the versions"):
+        agent.export("served/11", format="savedmodel")
+
+
+def test_an_export_that_fails_midway_leaves_the_old_versions_and_no_new_one(agent, monkeypatch):
+    def fill_the_disk(module, path, *_):
+        path.mkdir()
+        (path / "saved_model.pb").write_text("half")
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    Path("served/1").mkdir(parents=True)
+    Path("served/1/saved_model.pb").write_text("old")
+    monkeypatch.setattr(backend_part("tf2", "export"), "write_savedmodel", fill_the_disk)
+    with pytest.raises(OSError, match="No space"):
+        agent.export("served", format="savedmodel")
+    assert [path.name for path in Path("served").iterdir()] == ["1"]
+    assert Path("served/1/saved_model.pb").read_text() == "old"
+
+
+@pytest.mark.parametrize(
+    ("format", "wrong", "what"),
+    [
+        ("state_dict", {"action_high": HIGH - 0.01}, "actions"),
+        ("savedmodel", {"value_scale": 1.0}, "values"),
+    ],
+)
+def test_an_export_that_differs_from_its_agent_is_not_kept(agent, format, wrong, what, monkeypatch):
+    other = dataclasses.replace(agent, scaling=dataclasses.replace(agent.scaling, **wrong))
+    monkeypatch.setattr(agent, "new_module", other.new_module)
+    with pytest.raises(ExportError, match=f"{what} differ"):
+        agent.export("model", format=format)
+    assert not [path for path in Path().rglob("*") if path.is_file()]
+
+
+def test_a_missing_package_says_what_to_install(agent, monkeypatch):
+    find = importlib.util.find_spec
+    monkeypatch.setattr(
+        importlib.util, "find_spec", lambda name, *a: None if name == "onnx" else find(name, *a)
+    )
+    with pytest.raises(MissingPackageError, match=r"pip install .*\[onnx\]"):
+        agent.export("model.onnx")
+
+
+def test_an_unknown_format_or_suffix_is_refused(agent):
+    with pytest.raises(SettingsError, match="Did you mean 'onnx'"):
+        agent.export("model", format="onxx")
+    with pytest.raises(SettingsError, match=r"suffix \.tflite"):
+        agent.export("model.tflite")
+
+
+def test_a_numpy_phi_exports_its_actions_and_says_that_the_value_is_left_out():
+    import tensorflow as tf
+
+    agent = short_run("ppo_phi", env=Lopsided, phi=lambda obs: phi(obs, np)).agent
+    with pytest.warns(UserWarning, match=r"phi\(obs, xp\)"):
+        path = agent.export("served", format="savedmodel")
+    assert list(tf.saved_model.load(str(path)).signatures) == ["serving_default"]
+
+
+def test_a_tf2_run_leaves_a_savedmodel_and_keras_weights_and_exports_to_pytorch():
+    import tensorflow as tf
+    import torch
+
+    import slc.pytorch
+    import slc.tf2
+
+    run, obs = short_run("latc", "tf2"), np.float32([[1, 0, 0.5], [0, -1, -4]])
+    expected, config = run.agent.act(obs), run.agent.config
+    served = tf.saved_model.load(str(run.dir / "tf2_save"))
+    got = served.signatures["serving_default"](observation=obs)["action"]
+    np.testing.assert_allclose(got, expected, atol=4e-5)
+
+    shape = (config.observation_space, config.action_space)
+    module = slc.tf2.LyapunovActorTwinCritic(*shape, hidden_sizes=[16, 16])
+    module.load_weights(run.dir / "tf2_save" / "weights_checkpoint.weights.h5")
+    np.testing.assert_allclose(module(obs), expected, atol=4e-5)
+
+    module = slc.pytorch.LyapunovActorTwinCritic(*shape, hidden_sizes=[16, 16])
+    module.load_state_dict(torch.load(run.agent.export("m.pt"), weights_only=True))
+    np.testing.assert_allclose(module.act(obs, deterministic=True), expected, atol=4e-5)
+
+
+def test_export_true_adds_a_savedmodel_to_a_pytorch_run():
+    folder = short_run(export=True).dir
+    assert (folder / "tf2_save" / "saved_model.pb").is_file()
+    assert (folder / "torch_save" / "model_state.pt").is_file()
