@@ -1,9 +1,10 @@
 """A user's actor-critic behind the `Networks` interface, checked against its contract."""
 
 import inspect
+import random
 import re
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import partial
 from typing import Any, ClassVar
 
@@ -20,8 +21,29 @@ from slc.runs.config import Config
 _TRIAL_BATCH = 7
 
 
+@contextmanager
+def _seeded_python_and_numpy(seed: int) -> Iterator[None]:
+    """A user's constructor may draw its weights from either global generator."""
+    python_state, numpy_state = random.getstate(), np.random.get_state()  # noqa: NPY002
+    random.seed(seed)
+    np.random.seed(seed)  # noqa: NPY002
+    try:
+        yield
+    finally:
+        random.setstate(python_state)
+        np.random.set_state(numpy_state)  # noqa: NPY002
+
+
+def _parameters(part: Any) -> Mapping[str, inspect.Parameter]:
+    entry = getattr(part, "forward", None) or getattr(part, "call", part)
+    return inspect.signature(entry).parameters
+
+
 class CustomNetworks:
-    """The class is built on flat, scaled spaces. A backend's subclass moves its weights."""
+    """The class is built on flat, scaled spaces. A backend's subclass moves its weights.
+
+    The module's random draws are seeded from the run's own noise, so a resumed run repeats them.
+    """
 
     xp: ClassVar[Ops]
     kinds: ClassVar[tuple[type, ...]]
@@ -31,11 +53,15 @@ class CustomNetworks:
         """Seed the framework's random numbers for a while, and then put them back."""
         raise NotImplementedError
 
+    def noiseless(self) -> AbstractContextManager[Any]:
+        """For a while, every Gaussian draw is its mean."""
+        raise NotImplementedError
+
     def trainable(self, part: Any) -> list[Any]:
         raise NotImplementedError
 
     def all_weights(self) -> dict[str, Any]:
-        """Every weight of the module, trainable or not, under a name that is the same each time."""
+        """Every weight, trainable or not, under a name that is the same each time."""
         raise NotImplementedError
 
     def read(self, x: Any) -> np.ndarray:
@@ -47,31 +73,39 @@ class CustomNetworks:
     def apply(
         self, part: str, weights: Sequence[Array], inputs: Sequence[Array], noise: Array
     ) -> Any:
-        """Call a part with these trainable weights, differentiably. `noise` may seed its draws."""
+        """Call a part with these trainable weights, differentiably. `noise` seeds its draws."""
         raise NotImplementedError
 
-    def act(self, obs: np.ndarray, noise: np.ndarray | None) -> Any:
-        """`pi`'s actions under the module's present weights."""
+    def act(self, obs: np.ndarray, seed: int, deterministic: bool) -> Any:
+        """`policy`'s actions under the module's present weights."""
         raise NotImplementedError
+
+    def as_in_training(self, function: Callable[..., Any]) -> Callable[..., Any]:
+        """The function, compiled if updates are."""
+        return function
+
+    def build(self, constructor: Callable[[], Any]) -> Any:
+        return constructor()
 
     def __init__(self, custom: CustomClass, config: Config) -> None:
-        self.name, self.seed = custom.name, config.settings.seed % 2**31
+        self.name, self.obs_size = custom.name, config.obs_size
+        seed = config.settings.seed % 2**31
         low, high = config.action_bounds
         if config.settings.normalize:
             low, high = -np.ones_like(low), np.ones_like(high)
         observations = gym.spaces.Box(-np.inf, np.inf, (config.obs_size,), np.float32)
         actions = gym.spaces.Box(low.astype(np.float32), high.astype(np.float32))
         rng = np.random.default_rng(0)
-        obs = self.xp.asarray(rng.normal(size=(_TRIAL_BATCH, config.obs_size)).astype(np.float32))
-        action = self.xp.asarray(
-            rng.uniform(low, high, (_TRIAL_BATCH, len(low))).astype(np.float32)
-        )
-        with self.seeded(self.seed):
-            self.module = self._try(
-                "its constructor",
-                lambda: custom.constructor(observations, actions, **custom.kwargs),
-            )
+        rows = rng.normal(size=(_TRIAL_BATCH, config.obs_size)).astype(np.float32)
+        obs = self.xp.asarray(rows)
+        action = self.xp.asarray(rng.uniform(low, high, (len(rows), len(low))).astype(np.float32))
+        constructor = partial(custom.constructor, observations, actions, **custom.kwargs)
+        # Layers that build on their first call draw their weights during the check.
+        with _seeded_python_and_numpy(seed), self.seeded(seed):
+            self.module = self._try("its constructor", partial(self.build, constructor))
             self.critics = self._find_parts(config.algorithm.critics)
+            self.takes_flag = "deterministic" in _parameters(self.module.pi)
+            self._take_lists = {name for name in self.critics if self._takes_list(name)}
             self._check_shapes(obs, action)
         self.weights = {
             part: self.trainable(getattr(self.module, part)) for part in ("pi", *self.critics)
@@ -81,12 +115,34 @@ class CustomNetworks:
             "critic": [w for c in self.critics for w in self.weights[c]],
         }
         self.shapes = {group: [tuple(w.shape) for w in ws] for group, ws in self.groups.items()}
-        self._check_gradients(obs, action)
-        pi = self.module.pi
-        entry = getattr(pi, "forward", None) or getattr(pi, "call", pi)
-        self.has_deterministic = "deterministic" in inspect.signature(entry).parameters
+        self._check_weights()
+        self._trial = obs, action
+        first, second = (self._mean_action(obs, seed) for seed in (0, 1))
+        self.has_deterministic = np.array_equal(first, second)
+        """False for a `pi` that has no `deterministic` argument, and noise that is not Gaussian."""
 
-    def initial(self, rng: np.random.Generator | None = None) -> Arrays:
+    def policy(self, obs: Array, deterministic: bool) -> Any:
+        """`pi`'s actions and log-probabilities."""
+        with self.noiseless() if deterministic else nullcontext():
+            return self.module.pi(obs, **self.keywords("pi", deterministic))
+
+    def critic(self, name: str, obs: Array, action: Array) -> Array:
+        return getattr(self.module, name)(*self.arguments(name, [obs, action]))
+
+    def arguments(self, part: str, inputs: Sequence[Array]) -> tuple[Any, ...]:
+        """Keras critics often take their two inputs as one list."""
+        return (list(inputs),) if part in self._take_lists else tuple(inputs)
+
+    def keywords(self, part: str, deterministic: bool) -> dict[str, bool]:
+        return {"deterministic": deterministic} if part == "pi" and self.takes_flag else {}
+
+    def initial(self, rng: np.random.Generator) -> Arrays:
+        """The weights that the constructor drew, once they are shown to be trainable."""
+        weights = {name: self.read(weight) for name, weight in self.all_weights().items()}
+        self._check_gradients(*self._trial)
+        return self.flat(weights)  # the check may have moved running statistics
+
+    def _vectors(self) -> Arrays:
         return {
             group: np.concatenate([self.read(w).ravel() for w in weights], dtype=np.float32)
             for group, weights in self.groups.items()
@@ -103,42 +159,52 @@ class CustomNetworks:
             raise NetworkError(f"{self.name} does not have the weights that this run trained.")
         for name, weight in own.items():
             self.write(weight, weights[name])
-        return self.initial()
+        return self._vectors()
 
     def actor(self, parameters: np.ndarray) -> Actor:
         self._load("actor", parameters)
 
         def act(obs: np.ndarray, noise: np.ndarray | None) -> np.ndarray:
-            if noise is None and not self.has_deterministic:
-                noise = np.zeros(1)
-            return self.read(self.act(obs.astype(np.float32), noise)).astype(float)
+            seed = 0 if noise is None else hash(noise.item(0)) % (2**31 - 1)
+            action = self.read(self.act(obs.astype(np.float32), seed, noise is None))
+            if not np.isfinite(action).all():
+                raise NetworkError(
+                    f"{self.name}'s pi returned the actions {action.tolist()!s:.100}."
+                )
+            return action.astype(float)
 
         return act
 
     def sample(self, parameters: Array, obs: Array, noise: Array, xp: Ops) -> tuple[Array, Array]:
-        action, log_prob = self.apply(
-            "pi", unpack(parameters, self.shapes["actor"], xp), [obs], noise
-        )
+        weights = unpack(parameters, self.shapes["actor"], xp)
+        action, log_prob = self.apply("pi", weights, [obs], noise)
         return action, log_prob
 
     def values(self, parameters: Array, obs: Array, action: Array, xp: Ops) -> Array:
         if xp is numpy_ops:
-            tensors = (
-                self.xp.asarray(np.asarray(x, np.float32)) for x in (parameters, obs, action)
-            )
-            return self.read(self.values(*tensors, self.xp))  # type: ignore[call-arg]
+            self._load("critic", parameters)
+            inputs = [self.xp.asarray(np.asarray(x, np.float32)) for x in (obs, action)]
+            with self.seeded(0):
+                return np.stack([self.read(self.critic(name, *inputs)) for name in self.critics])
         weights, rows = iter(unpack(parameters, self.shapes["critic"], xp)), []
         for name in self.critics:
-            rows.append(
-                self.apply(name, [next(weights) for _ in self.weights[name]], [obs, action], action)
-            )
+            own = [next(weights) for _ in self.weights[name]]
+            rows.append(self.apply(name, own, [obs, action], action))
         return xp.stack(rows)
 
     def _load(self, group: str, parameters: np.ndarray) -> None:
-        for pair in zip(
-            self.groups[group], unpack(parameters, self.shapes[group], numpy_ops), strict=True
-        ):
-            self.write(*pair)
+        values = unpack(parameters, self.shapes[group], numpy_ops)
+        for weight, value in zip(self.groups[group], values, strict=True):
+            self.write(weight, value)
+
+    def _takes_list(self, critic: str) -> bool:
+        parameters = _parameters(getattr(self.module, critic)).values()
+        inputs = [p for p in parameters if p.name not in ("training", "mask", "kwargs")]
+        return len(inputs) == 1 and inputs[0].kind is not inspect.Parameter.VAR_POSITIONAL
+
+    def _mean_action(self, obs: Array, seed: int) -> np.ndarray:
+        with self.seeded(seed):
+            return self.read(self._try("deterministic pi", lambda: self.policy(obs, True)[0]))
 
     def _fault(self, problem: str) -> NetworkError:
         return NetworkError(f"{self.name} breaks the actor_critic contract: {problem}")
@@ -159,7 +225,7 @@ class CustomNetworks:
             raise self._fault("it has no `act` method.")
         found = [
             tuple(sorted(name for name in dir(module) if re.fullmatch(rf"{letter}\d*", name)))
-            for letter in (wanted[0][0], "L", "Q")
+            for letter in (wanted[0][0], "L", "Q", "q")
         ]
         critics = next((names for names in found if names), ())
         if len(critics) < len(wanted):
@@ -171,7 +237,7 @@ class CustomNetworks:
         return critics
 
     def _check_shapes(self, obs: Array, action: Array) -> None:
-        result = self._try("pi(obs)", lambda: self.module.pi(obs))
+        result = self._try("pi(obs)", lambda: self.policy(obs, False))
         if not isinstance(result, tuple | list) or len(result) != 2:
             raise self._fault("pi(obs) should return (actions, log-probabilities).")
         batch, actions = "(batch,)", f"(batch, {action.shape[1]})"
@@ -181,7 +247,7 @@ class CustomNetworks:
         ]
         outputs.append(("act(obs)", self._try("act(obs)", lambda: self.module.act(obs)), actions))
         for name in self.critics:
-            call = partial(getattr(self.module, name), obs, action)
+            call = partial(self.critic, name, obs, action)
             outputs.append((f"{name}(obs, action)", self._try(name, call), batch))
         for what, output, expected in outputs:
             shape = str(tuple(getattr(output, "shape", ()))).replace(f"({_TRIAL_BATCH},", "(batch,")
@@ -189,20 +255,24 @@ class CustomNetworks:
                 advice = " Flatten it." if shape == "(batch, 1)" else ""
                 raise self._fault(f"{what} should have shape {expected}, not {shape}.{advice}")
 
-    def _check_gradients(self, obs: Array, action: Array) -> None:
+    def _check_weights(self) -> None:
         for part, weights in self.weights.items():
             if not weights:
                 raise self._fault(f"`{part}` has no trainable weights.")
         identities = [id(weight) for weights in self.groups.values() for weight in weights]
         if len(set(identities)) < len(identities):
             raise self._fault("the actor and the critics should share no weights.")
+
+    def _check_gradients(self, obs: Array, action: Array) -> None:
         xp = self.xp
-        actor, critic = (xp.asarray(vector) for vector in self.initial().values())
+        actor, critic = (xp.asarray(vector) for vector in self._vectors().values())
         if not self._has_gradient(lambda p: self.sample(p, obs, action, xp)[0], actor):
             raise self._fault(
                 "pi's actions carry no gradient. Draw them as mean + std × noise "
                 "(`rsample` in PyTorch), and do not detach them."
             )
+        if not self._has_gradient(lambda p: self.sample(p, obs, action, xp)[1], actor):
+            raise self._fault("pi's log-probabilities carry no gradient. Do not detach them.")
         if not self._has_gradient(lambda a: self.values(critic, obs, a, xp), action):
             raise self._fault("the critics' values carry no gradient to the action.")
 
@@ -211,4 +281,5 @@ class CustomNetworks:
             # The second term keeps the loss attached to x when the first is not.
             return self.xp.sum(function(x)) + 0.0 * self.xp.sum(x), None
 
-        return bool(self.read(self.xp.gradient(objective, [at])[0][0]).any())
+        gradient = self.as_in_training(lambda x: self.xp.gradient(objective, [x])[0][0])
+        return bool(self.read(self._try("a trial update", partial(gradient, at))).any())

@@ -1,32 +1,70 @@
 """A user's `torch.nn.Module` as an actor-critic."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.distributions import Distribution
+from torch.overrides import TorchFunctionMode
 
 from slc import contract
 from slc.pytorch.ops import torch_ops
 
 
 @contextmanager
-def seeded(seed: int) -> Iterator[None]:
-    before = torch.get_rng_state()
-    torch.default_generator.manual_seed(seed)
+def seeded(seed: int, device: torch.device | None = None) -> Iterator[None]:
+    generator = torch.default_generator
+    if device is not None and device.type == "cuda":
+        generator = torch.cuda.default_generators[device.index]
+    before = generator.get_state()
+    generator.manual_seed(seed)
     try:
         yield
     finally:
-        torch.set_rng_state(before)
+        generator.set_state(before)
+
+
+@contextmanager
+def _unvalidated() -> Iterator[None]:
+    """A distribution's checks of its arguments cannot be exported, and hide which loss diverged."""
+    before = Distribution._validate_args
+    Distribution.set_default_validate_args(False)
+    try:
+        yield
+    finally:
+        Distribution.set_default_validate_args(before)
+
+
+class _GaussianMeans(TorchFunctionMode):
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        kwargs = kwargs or {}
+        if func in (torch.randn, torch.randn_like):
+            kwargs.pop("generator", None)
+            func = torch.zeros if func is torch.randn else torch.zeros_like
+        elif func is Tensor.normal_:
+            return args[0].fill_(args[1] if len(args) > 1 else kwargs.get("mean", 0.0))
+        elif func is torch.normal:
+            return 0 * func(*args, **kwargs) + (args[0] if args else kwargs["mean"])
+        return func(*args, **kwargs)
 
 
 class CustomNetworks(contract.CustomNetworks):
-    """The module's draws are seeded from the run's own noise, so a resumed run repeats them."""
+    """The module is in training mode only during updates."""
 
     xp, kinds, kind_names = torch_ops, (nn.Module,), "torch.nn.Module"
     seeded = staticmethod(seeded)
+
+    @contextmanager
+    def noiseless(self) -> Iterator[None]:
+        with _unvalidated(), nullcontext() if self.takes_flag else _GaussianMeans():
+            yield
+
+    def build(self, constructor: Callable[[], Any]) -> Any:
+        module = constructor()
+        return module.eval() if isinstance(module, nn.Module) else module
 
     def trainable(self, part: nn.Module) -> list[Any]:
         return [weight for weight in part.parameters() if weight.requires_grad]
@@ -43,20 +81,20 @@ class CustomNetworks(contract.CustomNetworks):
     def apply(
         self, part: str, weights: Sequence[Tensor], inputs: Sequence[Tensor], noise: Tensor
     ) -> Any:
-        module = getattr(self.module, part)
+        module, device = getattr(self.module, part).train(), noise.device
         names = [name for name, weight in module.named_parameters() if weight.requires_grad]
-        with seeded(hash(noise.flatten()[0].item())):
-            return torch.func.functional_call(
-                module, dict(zip(names, weights, strict=True)), tuple(inputs)
-            )
-
-    def act(self, obs: np.ndarray, noise: np.ndarray | None) -> Any:
-        pi = self.module.pi.eval()
+        tensors = dict(zip(names, weights, strict=True))
+        fixed = {} if device.type == "cpu" else dict(module.named_buffers())
+        moved = {name: buffer.to(device) for name, buffer in fixed.items()}
         try:
-            with torch.no_grad():
-                if noise is None:
-                    return pi(torch.from_numpy(obs), deterministic=True)[0]
-                with seeded(hash(noise.item(0))):
-                    return pi(torch.from_numpy(obs))[0]
+            with seeded(hash(noise.flatten()[0].nan_to_num().item()), device), _unvalidated():
+                arguments, keywords = self.arguments(part, inputs), self.keywords(part, False)
+                return torch.func.functional_call(module, tensors | moved, arguments, keywords)
         finally:
-            pi.train()
+            module.eval()
+            for name, buffer in fixed.items():
+                buffer.data.copy_(moved[name])
+
+    def act(self, obs: np.ndarray, seed: int, deterministic: bool) -> Any:
+        with torch.no_grad(), seeded(seed), _unvalidated():
+            return self.policy(torch.from_numpy(obs), deterministic)[0]
