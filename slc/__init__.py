@@ -3,7 +3,9 @@
 from slc import plants
 from slc.agent import Agent
 from slc.algos import priors
+from slc.analysis.equilibrium import closed_loop
 from slc.analysis.evaluation import evaluate
+from slc.analysis.stability import check_stability
 from slc.api import resume, run
 from slc.errors import SlcError
 from slc.loading import load
@@ -19,6 +21,8 @@ __all__ = [
     "Run",
     "SlcError",
     "algorithms",
+    "check_stability",
+    "closed_loop",
     "evaluate",
     "load",
     "plants",

@@ -21,8 +21,8 @@ def controller_of(agent: Any) -> BatchPolicy | PlainController:
         return agent.policy
     if not callable(agent):
         raise SettingsError(
-            f"Expected an agent, or a function from an observation to an action, not a {type(agent).__name__}. "
-            "A run's agent is run.agent, or slc.load(folder)."
+            "Expected an agent, or a function from an observation to an action, "
+            f"not a {type(agent).__name__}. A run's agent is run.agent, or slc.load(folder)."
         )
     return PlainController(agent)
 

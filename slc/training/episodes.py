@@ -1,6 +1,7 @@
 """Playing whole episodes with a fixed controller, several plants at a time."""
 
 import copy
+import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -27,6 +28,8 @@ class Episode:
     """As the controller asked for them, before the plant's bounds."""
     signals: list[float] = field(default_factory=list)
     terminated: bool = False
+    overflowed: bool = False
+    """Whether the plant's numbers stopped being finite. That step is not recorded."""
 
 
 @dataclass(frozen=True)
@@ -54,8 +57,12 @@ def play(
     plants: Sequence[AdaptedPlant],
     seeds: Sequence[int],
     options: Sequence[dict[str, Any] | None] | None = None,
+    allow_overflow: bool = False,
 ) -> Iterator[Episode]:
-    """One episode for each seed, in order. `options[i]` goes to episode i's reset."""
+    """One episode for each seed, in order. `options[i]` goes to episode i's reset.
+
+    With `allow_overflow`, a step that gives NaN or infinity ends its episode instead of raising.
+    """
     stateful = isinstance(controller, PlainController) and controller.has_memory
     width = 1 if stateful else len(plants)
     for first in range(0, len(seeds), width):
@@ -67,12 +74,14 @@ def play(
             wave.append((plant, Episode([obs], [info])))
         running = wave
         while running:
-            running = _step(controller, running)
+            running = _step(controller, running, allow_overflow)
         yield from (episode for _, episode in wave)
 
 
 def _step(
-    controller: BatchPolicy | PlainController, running: list[tuple[AdaptedPlant, Episode]]
+    controller: BatchPolicy | PlainController,
+    running: list[tuple[AdaptedPlant, Episode]],
+    allow_overflow: bool,
 ) -> list[tuple[AdaptedPlant, Episode]]:
     if isinstance(controller, PlainController):
         actions: Any = [controller(plant) for plant, _ in running]
@@ -80,7 +89,13 @@ def _step(
         actions = controller(np.array([episode.obs[-1] for _, episode in running]))
     still_running = []
     for (plant, episode), action in zip(running, actions, strict=True):
-        obs, signal, episode.terminated, truncated, info = plant.step(action)
+        try:
+            obs, signal, episode.terminated, truncated, info = plant.step(action)
+        except PlantError as error:
+            if not (allow_overflow and re.search("returned -?(nan|inf) as|OverflowE", str(error))):
+                raise
+            episode.overflowed = True
+            continue
         episode.obs.append(obs)
         episode.infos.append(info)
         episode.actions.append(action)
@@ -92,7 +107,7 @@ def _step(
 
 @dataclass(frozen=True)
 class Evaluation:
-    """For each episode: the sum of the plant's own signal, its length, and whether it terminated."""
+    """For each episode: the sum of the plant's signal, its length, and whether it terminated."""
 
     returns: np.ndarray
     lengths: np.ndarray

@@ -1,0 +1,73 @@
+"""Han's decrease condition, E[L(s') - L(s) + α₃c] ≤ 0, on whole episodes."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from slc.agent import Agent
+from slc.algos.design import is_lyapunov
+from slc.analysis.bench import Outcomes
+from slc.analysis.bounds import ratio_lower_bound
+from slc.errors import NetworkError
+from slc.plants.adapter import AdaptedPlant
+from slc.plants.phi import choose_phi, prior_from
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """A candidate Lyapunov function, on rows of flat observations."""
+
+    name: str
+    function: Callable[[np.ndarray], np.ndarray]
+
+
+def candidate_for(agent: Any, given: Any, plant: AdaptedPlant) -> Candidate | None:
+    """The user's function, or else the agent's L or Φ."""
+    if given is not None:
+        return Candidate("the given function", _batched(given, plant))
+    if isinstance(agent, Agent) and is_lyapunov(agent.config.settings):
+        return Candidate("the critic L", agent.flat_value)
+    if isinstance(agent, Agent) and agent.prior is not None:
+        return Candidate("Φ", agent.prior)
+    return None
+
+
+def why_none(agent: Any) -> str:
+    cause = "There is no Lyapunov function"
+    if isinstance(agent, Agent):
+        if agent.config.algorithm.has_prior:
+            cause = "The run's custom Φ was not passed again as phi"
+        elif agent.config.settings.opt_type == "maximize":
+            cause = 'A critic trained with opt_type="maximize" is no Lyapunov function'
+    return f"{cause}, so the verdict rests on the other evidence alone."
+
+
+def largest_alpha3(
+    start: np.ndarray, end: np.ndarray, outcomes: Outcomes, confidence: float
+) -> tuple[float, float]:
+    """The largest α₃ that meets the condition, and its lower confidence bound.
+
+    Over an episode the terms in L telescope, so α₃ = E[L(start) - L(end)] / E[sum of costs].
+    """
+    fall, cost = start - end, outcomes.total_cost
+    if not (np.isfinite(fall).all() and 0 < cost.sum() < math.inf):
+        return math.nan, math.nan
+    return float(fall.sum() / cost.sum()), ratio_lower_bound(fall, cost, confidence)
+
+
+def _batched(given: Any, plant: AdaptedPlant) -> Callable[[np.ndarray], np.ndarray]:
+    """It may be anything that `phi` may be, or a function of a single observation."""
+    try:
+        return prior_from(choose_phi(given, plant))
+    except NetworkError as error:
+        if not callable(given):
+            raise
+        try:
+            return prior_from(choose_phi(lambda rows: [given(row) for row in rows], plant))
+        except NetworkError:
+            raise NetworkError(
+                f"lyapunov works on neither one observation nor a batch. {error}"
+            ) from error
