@@ -1,1 +1,5 @@
-"""Experiment files, and sweeps over them."""
+"""Experiment files and sweeps."""
+
+from slc.experiments.sweeping import Sweep, sweep
+
+__all__ = ["Sweep", "sweep"]

@@ -1,0 +1,248 @@
+"""The runs that a grid stands for, each checked and given its folder before anything trains."""
+
+import dataclasses
+import hashlib
+import itertools
+import json
+import math
+import time
+import warnings
+from collections.abc import Mapping
+from contextlib import closing
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import cloudpickle
+from pydantic import TypeAdapter, ValidationError
+
+from slc.algos.settings import Settings, checked
+from slc.analysis.curves import INCIDENTAL
+from slc.api import DEFAULT_ENV
+from slc.backends import backend_name
+from slc.errors import SettingsError, SlcError
+from slc.experiments.grid import (
+    MAX_RUNS,
+    UNUSED_KEYS,
+    Grid,
+    Key,
+    dotted,
+    grid_of,
+    nested,
+    overridden,
+)
+from slc.experiments.reading import read_experiment
+from slc.job import needs_phi
+from slc.keywords import choose_networks, setting_names, settings_for
+from slc.plants.phi import choose_phi
+from slc.plants.source import PlantSource
+from slc.registry import REGISTRY, Algorithm, find_algorithm
+from slc.runs.config import read_json
+from slc.runs.folder import safe_name
+
+
+@dataclass(frozen=True)
+class Variant:
+    """What the runs of several seeds share. `keywords` are those of `slc.run`."""
+
+    label: str
+    algo: str
+    backend: str
+    env: Any
+    keywords: dict[str, Any] = dataclasses.field(repr=False)
+    settings: Any = dataclasses.field(repr=False)
+
+
+@dataclass(frozen=True)
+class PlannedRun:
+    variant: Variant
+    seed: int
+    dir: Path
+
+    def __str__(self) -> str:
+        variant = self.variant
+        return (
+            f"{variant.label} seed={self.seed}  ({variant.backend}, {name_of(variant.env)}, "
+            f"{variant.settings.steps:,} steps)  {self.dir}"
+        )
+
+
+def plan(
+    experiment: str | Path | Mapping[str, Any] | None, overrides: Mapping[str, Any]
+) -> tuple[Path, list[PlannedRun]]:
+    """The sweep's folder and its runs. An error names the file, if there is one."""
+    if experiment is None or isinstance(experiment, Mapping):
+        return _plan(grid_of(experiment or {}, False), grid_of(overrides, False), None)
+    path, flags = Path(experiment).expanduser(), grid_of(overrides, False)
+    try:
+        return _plan(grid_of(read_experiment(path), True), flags, path.stem)
+    except SlcError as error:
+        raise type(error)(f"{path}: {error}") from error.__cause__
+
+
+def _plan(base: Grid, flags: Grid, name: str | None) -> tuple[Path, list[PlannedRun]]:
+    grid = overridden(base, flags)
+    unused = [key for key in UNUSED_KEYS if grid.pop((key,), [None])[0]]
+    folder = _sweep_folder(grid, name)
+    seeds = grid.pop(("seed",), [0])
+    size = math.prod(len({*map(repr, values)}) for values in (seeds, *grid.values()))
+    if size > MAX_RUNS:
+        raise SettingsError(f"That is {size:,} runs, and a sweep's limit is {MAX_RUNS:,}.")
+    seeds = list(dict.fromkeys(checked(Settings, {"seed": s}).seed or 0 for s in seeds))
+    variants = _variants(grid, backend_is_forced=("backend",) in flags)
+    _try_plants(list(variants.values()))
+    # A variant keeps its folder when the grid grows around it, and its label with that.
+    existing = {path.name.rpartition("-")[2]: path for path in folder.glob("*-*") if path.is_dir()}
+    runs = []
+    for mark, variant in variants.items():
+        parent = existing.get(mark, folder / f"{safe_name(variant.label)}-{mark}")
+        runs += [PlannedRun(variant, seed, parent / f"seed_{seed}") for seed in seeds]
+    if unused:
+        warnings.warn(f"slc does not act on {', '.join(unused)}.", stacklevel=4)
+    return folder, runs
+
+
+def _sweep_folder(grid: Grid, name: str | None) -> Path:
+    """Takes the keys that place the sweep out of the grid."""
+    (out,), (stamp,) = grid.pop(("out",), [None]), grid.pop(("datestamp",), [False])
+    if ("exp_name",) in grid:
+        name = str(grid["exp_name",][0])
+        grid["exp_name",] = [name]
+    try:
+        date = time.strftime("%Y-%m-%d_") if TypeAdapter(bool).validate_python(stamp) else ""
+    except ValidationError:
+        raise SettingsError(f"Bad datestamp={stamp!r:.200}: should be true or false.") from None
+    if out is None:
+        return Path("runs") / (date + safe_name(name or "sweep"))
+    folder = Path(str(out)).expanduser()
+    if folder.is_file():
+        raise SettingsError(f"Bad out={str(out)!r}: that is a file, and a sweep needs a folder.")
+    return folder
+
+
+def _variants(grid: Grid, backend_is_forced: bool) -> dict[str, Variant]:
+    """{fingerprint: variant}, so that two spellings of one variant count once."""
+    names, backends = grid.pop(("algo",), ["latc"]), grid.pop(("backend",), ["tf2"])
+    pairs = {}
+    for name, backend in itertools.product(names, backends):
+        algorithm, own = _algorithm(name)
+        pairs[algorithm.name, own if own and not backend_is_forced else backend_name(backend)] = 0
+    used = [REGISTRY[name] for name, _ in pairs]
+    axes = {key: [*{repr(v): v for v in values}.values()] for key, values in grid.items()}
+    variants: dict[str, Variant] = {}
+    for name, backend in pairs:
+        algorithm = REGISTRY[name]
+        # A setting of some of the sweep's algorithms is not asked of the others.
+        foreign = set().union(*map(setting_names, used)) - setting_names(algorithm)
+        own_axes = {key: values for key, values in axes.items() if key[0] not in foreign}
+        for values in itertools.product(*own_axes.values()):
+            choice = dict(zip(own_axes, values, strict=True))
+            variant = _variant(algorithm, backend, choice, any(a.has_prior for a in used))
+            words = [variant.algo, *[backend] * (len({b for _, b in pairs}) > 1)]
+            words += [
+                _word(key, value)
+                for key, value in choice.items()
+                if len(axes[key]) > 1 and (key[0] != "phi" or "phi" in variant.keywords)
+            ]
+            labelled = dataclasses.replace(variant, label=" ".join(words))
+            variants.setdefault(_fingerprint(variant), labelled)
+    return variants
+
+
+def _algorithm(name: Any) -> tuple[Algorithm, str | None]:
+    """The algorithm, and the backend that a name such as lac_tf2 carries."""
+    head, _, tail = str(name).rpartition("_")
+    try:
+        own, name = backend_name(tail) if head else None, head or name
+    except SettingsError:
+        own = None
+    try:
+        return find_algorithm(name), own
+    except SettingsError as error:
+        raise SettingsError(f"Bad alg_name. {error}") from None
+
+
+def _variant(
+    algorithm: Algorithm, backend: str, choice: Mapping[Key, Any], phi_has_owner: bool
+) -> Variant:
+    keywords = nested(choice)
+    env, network = keywords.pop("env", None) or DEFAULT_ENV, keywords.pop("actor_critic", None)
+    if isinstance(network, str):
+        algorithm, network = _built_in(algorithm, network), None
+    algorithm, custom, plain = choose_networks(algorithm, network, keywords)
+    settings = settings_for(algorithm, plain)
+    if plain.get("phi") is not None and not needs_phi(algorithm, settings):
+        if not phi_has_owner:
+            raise SettingsError("ppo uses phi only with reward: decrease.")
+        del keywords["phi"]
+        settings = dataclasses.replace(settings, phi=None)  # type: ignore[call-arg]
+    if custom is not None:
+        keywords["actor_critic"] = network
+    return Variant("", algorithm.name, backend, env, keywords, settings)
+
+
+def _built_in(algorithm: Algorithm, class_name: str) -> Algorithm:
+    for other in REGISTRY.values():
+        named = other.module.lower() == class_name.rpartition(".")[2].lower()
+        if named and other.family is algorithm.family:
+            return other
+    raise SettingsError(
+        f"Bad actor_critic={class_name!r}: that is no built-in network of {algorithm.name}. "
+        "Pass a class of your own to slc.sweep."
+    )
+
+
+def name_of(value: Any) -> str:
+    """A value as a label shows it."""
+    if isinstance(value, str | int | float | list | tuple | dict | Path | None):
+        return str(value).replace(", ", ",")
+    return str(getattr(value, "__name__", type(value).__name__))
+
+
+def _word(key: Key, value: Any) -> str:
+    shown = dotted(key[1:] if key[0] == "env_kwargs" and len(key) > 1 else key)
+    return name_of(value) if key == ("env",) else f"{shown}={name_of(value)}"
+
+
+def _fingerprint(variant: Variant) -> str:
+    """Differs whenever the results could, so that a rerun never passes old runs off as new."""
+    settings = {k: v for k, v in vars(variant.settings).items() if k not in INCIDENTAL}
+    if "actor_critic" in variant.keywords:
+        settings["network"] = {k: v for k, v in variant.keywords.items() if k not in INCIDENTAL}
+    env = variant.env.lower() if isinstance(variant.env, str) else variant.env
+    try:
+        text = json.dumps(
+            [variant.algo, variant.backend, env, settings],
+            sort_keys=True,
+            default=lambda v: str(v) if isinstance(v, Path) else cloudpickle.dumps(v).hex(),
+        )
+    except TypeError as error:
+        raise SettingsError(
+            f"The plant or a setting cannot be sent to a worker: {error}."
+        ) from None
+    return hashlib.sha256(text.encode()).hexdigest()[:10]
+
+
+def _try_plants(variants: list[Variant]) -> None:
+    """Make each plant once, and try on it what the runs will ask of it."""
+    tried = set()
+    for variant in variants:
+        settings = variant.settings
+        phi = [settings.phi] if needs_phi(REGISTRY[variant.algo], settings) else []
+        case = repr((variant.env, settings.env_kwargs, phi, settings.start_policy))
+        if case in tried:
+            continue
+        tried.add(case)
+        key = "env_name"
+        try:
+            source = PlantSource(variant.env, settings.env_kwargs, settings.max_ep_len)
+            key = "env_name or env_kwargs" if settings.env_kwargs else key
+            with closing(source.make()) as plant:
+                key = "phi"
+                for function in phi:
+                    choose_phi(function, plant)
+            key = "start_policy"
+            if settings.start_policy is not None:
+                read_json(settings.start_policy.expanduser())
+        except SlcError as error:
+            raise type(error)(f"Bad {key}. {error}") from error.__cause__

@@ -1,0 +1,119 @@
+"""A sweep's results for each variant, as a table and as summary.csv."""
+
+import csv
+import io
+from collections.abc import Mapping, Sequence
+from dataclasses import astuple, dataclass, fields
+from pathlib import Path
+
+import numpy as np
+
+from slc.experiments.plan import PlannedRun, name_of
+from slc.experiments.task import SCORE_EPISODES, Result
+from slc.runs.atomic import atomic_file
+
+SUMMARY = "summary.csv"
+_RESAMPLES = 2000
+
+
+@dataclass(frozen=True)
+class VariantSummary:
+    """A row of summary.csv. All but `seeds` describes the finished runs; None means no data."""
+
+    variant: str
+    backend: str
+    env: str
+    seeds: int
+    finished: int
+    score_iqm: float | None = None
+    score_low: float | None = None
+    score_high: float | None = None
+    terminated: float | None = None
+    """The share of the scored episodes that ended early, which a sum of costs would hide."""
+    steps: float | None = None
+    seconds: float | None = None
+    stable: int = 0
+    no_verdict: int = 0
+
+
+def interquartile_mean(scores: np.ndarray) -> np.ndarray:
+    """Along the last axis, the mean without the lowest and highest quarters (rounded down)."""
+    count = scores.shape[-1]
+    return np.asarray(np.sort(scores)[..., count // 4 : count - count // 4].mean(axis=-1))
+
+
+def bootstrap_interval(scores: np.ndarray) -> tuple[float | None, float | None]:
+    """The 95% percentile interval of the interquartile mean. One seed has none."""
+    if len(scores) < 2:
+        return None, None
+    resamples = np.random.default_rng(0).choice(np.sort(scores), (_RESAMPLES, len(scores)))
+    low, high = np.quantile(interquartile_mean(resamples), [0.025, 0.975])
+    return float(low), float(high)
+
+
+def summarise(runs: Sequence[PlannedRun], results: Mapping[Path, Result]) -> list[VariantSummary]:
+    groups: dict[Path, list[PlannedRun]] = {}
+    for run in runs:
+        groups.setdefault(run.dir.parent, []).append(run)
+    return [
+        _row(group, [results[run.dir] for run in group if run.dir in results])
+        for group in groups.values()
+    ]
+
+
+def _row(runs: Sequence[PlannedRun], results: Sequence[Result]) -> VariantSummary:
+    variant = runs[0].variant
+    head = variant.label, variant.backend, name_of(variant.env), len(runs), len(results)
+    if not results:
+        return VariantSummary(*head)
+    scores = np.array([result.score for result in results])
+    return VariantSummary(
+        *head,
+        float(interquartile_mean(scores)),
+        *bootstrap_interval(scores),
+        terminated=float(np.mean([result.terminated for result in results])) / SCORE_EPISODES,
+        steps=float(np.mean([result.steps for result in results])),
+        seconds=float(np.mean([result.seconds for result in results])),
+        stable=sum(result.stable is True for result in results),
+        no_verdict=sum(result.stable is None for result in results),
+    )
+
+
+def write_summary(folder: Path, rows: Sequence[VariantSummary]) -> None:
+    text = io.StringIO()
+    writer = csv.writer(text, lineterminator="\n")
+    writer.writerow(field.name for field in fields(VariantSummary))
+    for row in rows:
+        # A spreadsheet would run text that begins like a formula.
+        writer.writerow(
+            f"'{cell}" if isinstance(cell, str) and cell.startswith(tuple("=+-@")) else cell
+            for cell in astuple(row)
+        )
+    with atomic_file(folder / SUMMARY) as file:
+        file.write(text.getvalue().encode())
+
+
+def as_table(rows: Sequence[VariantSummary]) -> str:
+    header = "variant", "seeds", "score (IQM)", "95% interval", "ended early", "steps", "seconds"
+    lines = [(*header, "stable"), *map(_cells, rows)]
+    first, *widths = (max(map(len, column)) for column in zip(*lines, strict=True))
+    return "\n".join(
+        "  ".join([name.ljust(first), *map(str.rjust, cells, widths)]) for name, *cells in lines
+    )
+
+
+def _cells(row: VariantSummary) -> tuple[str, ...]:
+    seeds = str(row.seeds) if row.finished == row.seeds else f"{row.finished} of {row.seeds}"
+    if not row.finished:
+        return row.variant, seeds, *"-" * 6
+    stable = f"{row.stable}/{row.finished}"
+    return (
+        row.variant,
+        seeds,
+        f"{row.score_iqm:.5g}",
+        "-" if row.score_low is None else f"{row.score_low:.5g} to {row.score_high:.5g}",
+        f"{row.terminated:.0%}",
+        f"{row.steps:,.0f}",
+        f"{row.seconds:.1f}",
+        f"{stable} ({row.no_verdict} no verdict)" if row.no_verdict else stable,
+    )

@@ -1,0 +1,37 @@
+import csv
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+from scipy import stats
+
+from slc.experiments import sweep
+from slc.experiments.summary import bootstrap_interval, interquartile_mean
+
+
+@pytest.mark.parametrize("count", range(1, 12))
+def test_the_interquartile_mean_is_scipys_trimmed_mean(count):
+    scores = np.random.default_rng(count).normal(size=count)
+    assert interquartile_mean(scores) == pytest.approx(stats.trim_mean(scores, 0.25))
+
+
+def test_the_interval_covers_the_truth_about_as_often_as_it_says():
+    samples = np.random.default_rng(0).normal(size=(300, 20))
+    assert 0.9 < np.mean([low < 0 < high for low, high in map(bootstrap_interval, samples)]) < 0.99
+    assert bootstrap_interval(np.ones(1)) == (None, None)
+
+
+def test_finished_runs_are_summarised_without_training():
+    grid = {"algo": "sac", "seed": range(4), "out": "s"}
+    outcomes = [(-1000, False, 20), (1, True, 0), (3, True, 0), (4, None, 0)]
+    for run, (score, stable, ended) in zip(sweep(grid, dry_run=True).runs, outcomes, strict=True):
+        run.dir.mkdir(parents=True)
+        (run.dir / "progress.csv").touch()
+        result = {"score": score, "stable": stable, "terminated": ended, "steps": 50}
+        (run.dir / "result.json").write_text(json.dumps(result | {"seconds": 2, "log_bytes": 0}))
+    assert "2/4 (1 no verdict)" in str(sweep(grid))
+    (row,) = csv.DictReader(Path("s/summary.csv").read_text().splitlines())
+    found = [float(row[key]) for key in ("score_iqm", "terminated", "steps", "seconds", "stable")]
+    assert found == [2, 0.25, 50, 2, 2]
+    assert float(row["score_low"]) < 2 < float(row["score_high"])
