@@ -45,7 +45,7 @@ def bookkeeping(folder: Path) -> None:
     for run in sweep(file, dry_run=True, quiet=True).runs:
         run.dir.mkdir(parents=True)
         (run.dir / PROGRESS).touch()
-        (run.dir / RESULT).write_text(json.dumps(asdict(Result(run.seed, 0, True, 1, 1.0, 0))))
+        (run.dir / RESULT).write_text(json.dumps(asdict(Result(run.seed, 0, "stable", 1, 1.0, 0))))
     print(f"slc --version (the floor)  {seconds('--version'):6.1f} s")
     print(f"listing 1,000 runs  {seconds('sweep', file, '--dry-run'):6.1f} s")
     print(f"summarising 1,000 runs  {seconds('sweep', file):6.1f} s")

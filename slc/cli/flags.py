@@ -41,12 +41,13 @@ def setting_flags(command: F) -> F:
     for name, field in reversed(fields.items()):
         only = "" if len(owners[name]) == len(REGISTRY) else f" [{', '.join(owners[name])}]"
         is_switch = field.type is bool
+        bare: dict[str, Any] = {"is_flag": False, "flag_value": "true"} if is_switch else {}
         command = click.option(
             f"--{name.replace('_', '-')}",
             help=field.metadata["meaning"] + only,
             metavar="[true|false]" if is_switch else "VALUE",
             callback=_structured if name in _STRUCTURED else None,
-            **({"is_flag": False, "flag_value": "true"} if is_switch else {}),
+            **bare,
         )(command)
     command = click.option("--epochs", metavar="VALUE", help="Train for this many epochs.")(command)
     return click.option("--preset", help="A named set of settings, which flags override.")(command)

@@ -33,7 +33,7 @@ _FLOAT = re.compile(r"[-+]?((\d+\.?\d*|\.\d+)([eE][-+]?\d+)?|\.inf)$")
 _Loader.add_implicit_resolver(f"{_TAG}int", _INTEGER, list("-+0123456789"))
 _Loader.add_implicit_resolver(f"{_TAG}float", _FLOAT, list("-+0123456789."))
 _Loader.add_constructor(f"{_TAG}int", lambda _, node: int(node.value))
-_Loader.add_constructor("!text", lambda loader, node: Text(loader.construct_scalar(node)))
+_Loader.add_constructor("!text", lambda _, node: Text(node.value))
 
 
 def read_experiment(path: Path) -> dict[Any, Any]:

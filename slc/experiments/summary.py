@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
+from slc.analysis.verdict import NOT_SHOWN
 from slc.experiments.plan import PlannedRun, name_of
 from slc.experiments.task import SCORE_EPISODES, Result
 from slc.runs.atomic import atomic_file
@@ -33,7 +34,7 @@ class VariantSummary:
     steps: float | None = None
     seconds: float | None = None
     stable: int = 0
-    no_verdict: int = 0
+    not_shown: int = 0
 
 
 def interquartile_mean(scores: np.ndarray) -> np.ndarray:
@@ -74,8 +75,8 @@ def _row(runs: Sequence[PlannedRun], results: Sequence[Result]) -> VariantSummar
         terminated=float(np.mean([result.terminated for result in results])) / SCORE_EPISODES,
         steps=float(np.mean([result.steps for result in results])),
         seconds=float(np.mean([result.seconds for result in results])),
-        stable=sum(result.stable is True for result in results),
-        no_verdict=sum(result.stable is None for result in results),
+        stable=sum(result.stable for result in results),
+        not_shown=sum(result.verdict == NOT_SHOWN for result in results),
     )
 
 
@@ -115,5 +116,5 @@ def _cells(row: VariantSummary) -> tuple[str, ...]:
         f"{row.terminated:.0%}",
         f"{row.steps:,.0f}",
         f"{row.seconds:.1f}",
-        f"{stable} ({row.no_verdict} no verdict)" if row.no_verdict else stable,
+        f"{stable} ({row.not_shown} not shown)" if row.not_shown else stable,
     )

@@ -11,6 +11,7 @@ import gymnasium as gym
 
 from slc.analysis.evaluation import evaluate
 from slc.analysis.stability import check_stability
+from slc.analysis.verdict import STABLE
 from slc.api import resume, run
 from slc.errors import SlcError
 from slc.experiments.plan import PlannedRun
@@ -35,11 +36,16 @@ class Result:
     """The mean return of fresh episodes, which played no part in choosing the policy."""
     terminated: int
     """How many of those episodes ended before their time limit."""
-    stable: bool | None
+    verdict: str
+    """The stability check's: "stable", "not stable" or "not shown"."""
     steps: int
     seconds: float
     log_bytes: int
     """The size of progress.csv, which shows whether the run has been carried on since."""
+
+    @property
+    def stable(self) -> bool:
+        return self.verdict == STABLE
 
 
 def stored_result(folder: Path) -> Result | None:
@@ -82,12 +88,14 @@ def _trained(
     planned: PlannedRun, folder: Path, callback: Callback | None, changes: dict[str, Any]
 ) -> Run:
     variant = planned.variant
-    keywords = variant.keywords | {"seed": planned.seed, "quiet": True} | changes
+    keywords: dict[str, Any] = variant.keywords | {"seed": planned.seed, "quiet": True} | changes
     if not (folder / CONFIG).exists():
         return run(
             variant.algo, variant.backend, variant.env, out=folder, callback=callback, **keywords
         )
-    again = {key: keywords[key] for key in ("actor_critic", "phi") if key in keywords}
+    again: dict[str, Any] = {
+        key: keywords[key] for key in ("actor_critic", "phi") if key in keywords
+    }
     if "actor_critic" in again:
         again["ac_kwargs"] = {key: keywords[key] for key in NETWORK_KEYS if key in keywords}
     env, kwargs = variant.env, variant.settings.env_kwargs
@@ -100,11 +108,10 @@ def _trained(
 
 def _judged(finished: Run) -> Result:
     episodes = evaluate(finished.agent, episodes=SCORE_EPISODES)
-    stable = check_stability(finished.agent).stable
     return Result(
         score=float(episodes.returns.mean()),
         terminated=int(episodes.terminated.sum()),
-        stable=None if stable is None else bool(stable),
+        verdict=check_stability(finished.agent).verdict,
         steps=int(finished.history["TotalEnvInteracts"][-1]),
         seconds=float(finished.history["Time"][-1]),
         log_bytes=(finished.dir / PROGRESS).stat().st_size,

@@ -24,13 +24,13 @@ def test_the_interval_covers_the_truth_about_as_often_as_it_says():
 
 def test_finished_runs_are_summarised_without_training():
     grid = {"algo": "sac", "seed": range(4), "out": "s"}
-    outcomes = [(-1000, False, 20), (1, True, 0), (3, True, 0), (4, None, 0)]
-    for run, (score, stable, ended) in zip(sweep(grid, dry_run=True).runs, outcomes, strict=True):
+    outcomes = [(-1000, "not stable", 20), (1, "stable", 0), (3, "stable", 0), (4, "not shown", 0)]
+    for run, (score, verdict, ended) in zip(sweep(grid, dry_run=True).runs, outcomes, strict=True):
         run.dir.mkdir(parents=True)
         (run.dir / "progress.csv").touch()
-        result = {"score": score, "stable": stable, "terminated": ended, "steps": 50}
+        result = {"score": score, "verdict": verdict, "terminated": ended, "steps": 50}
         (run.dir / "result.json").write_text(json.dumps(result | {"seconds": 2, "log_bytes": 0}))
-    assert "2/4 (1 no verdict)" in str(sweep(grid))
+    assert "2/4 (1 not shown)" in str(sweep(grid))
     (row,) = csv.DictReader(Path("s/summary.csv").read_text().splitlines())
     found = [float(row[key]) for key in ("score_iqm", "terminated", "steps", "seconds", "stable")]
     assert found == [2, 0.25, 50, 2, 2]
