@@ -3,11 +3,17 @@
 from slc import plants
 from slc.agent import Agent
 from slc.algos import priors
+from slc.analysis.attraction import region_of_attraction
+from slc.analysis.curves import plot
 from slc.analysis.equilibrium import closed_loop
 from slc.analysis.evaluation import evaluate
+from slc.analysis.report import report
+from slc.analysis.response import step_response
+from slc.analysis.robustness import check_robustness
 from slc.analysis.stability import check_stability
 from slc.api import resume, run
 from slc.errors import SlcError
+from slc.experiments import Sweep, sweep
 from slc.loading import load
 from slc.plants import Plant
 from slc.registry import algorithms
@@ -20,13 +26,20 @@ __all__ = [
     "Plant",
     "Run",
     "SlcError",
+    "Sweep",
     "algorithms",
+    "check_robustness",
     "check_stability",
     "closed_loop",
     "evaluate",
     "load",
     "plants",
+    "plot",
     "priors",
+    "region_of_attraction",
+    "report",
     "resume",
     "run",
+    "step_response",
+    "sweep",
 ]

@@ -7,6 +7,8 @@ from typing import Any
 
 from slc.agent import Agent
 from slc.algos.settings import checked
+from slc.analysis import until
+from slc.analysis.criteria import criteria_from
 from slc.backends import backend_name
 from slc.errors import PlantError, SettingsError
 from slc.job import Job, configure, needs_phi, require_same_spaces
@@ -18,6 +20,7 @@ from slc.plants.source import PlantSource
 from slc.registry import Algorithm, find_algorithm
 from slc.runs.config import Config, read_config
 from slc.runs.folder import held, new_folder, refuse_existing_run
+from slc.runs.progress import as_columns
 from slc.trainer import Callback, Run, Trainer
 
 DEFAULT_ENV = "Pendulum-v1"
@@ -30,6 +33,7 @@ def run(
     *,
     callback: Callback | None = None,
     actor_critic: Any = None,
+    criteria: dict[str, Any] | None = None,
     **keywords: Any,
 ) -> Run:
     """Train a controller, and leave it in a run folder.
@@ -38,8 +42,9 @@ def run(
         algo: One of `slc.algorithms()`.
         backend: "tf2" or "pytorch".
         env: A Gymnasium id, "module:Id", a function that makes an environment, or an instance.
-        callback: Called as `callback(metrics, agent)` after each epoch. Returning True ends the run.
+        callback: Called as `callback(metrics, agent)` after each epoch. True ends the run.
         actor_critic: A custom network class, for lac, latc and sac.
+        criteria: Keywords of `check_stability`, for until="stable".
         **keywords: `out` (the folder; by default a new one under runs/), `preset`, and any setting.
     """
     keywords, backend = without_logger(keywords), backend_name(backend)
@@ -48,6 +53,9 @@ def run(
     algorithm, custom, keywords = choose_networks(find_algorithm(algo), actor_critic, keywords)
     settings = settings_for(algorithm, keywords)
     callbacks = _callbacks(callback)
+    if criteria is not None and not (settings.until and isinstance(criteria, dict)):
+        raise SettingsError('criteria is a dict of tolerances, and goes with until="stable".')
+    record = until.Record(criteria_from(criteria or {}))
     if custom is not None and settings.export and backend != "tf2":
         raise SettingsError(
             f"export=True writes a SavedModel, but {custom.name} is a PyTorch network."
@@ -66,8 +74,13 @@ def run(
         folder = folder or new_folder(settings.exp_name or f"{algorithm.name}_{plant.name}")
         stack.enter_context(held(folder))
         refuse_existing_run(folder)  # another process may have finished one here meanwhile
+        if not settings.until:
+            trainer.begin(folder)
+            return trainer.train(callbacks)
+        watcher = until.UntilStable(folder, trainer.job, record)
+        watcher.save()  # first, so that any run that can be resumed has its record
         trainer.begin(folder)
-        return trainer.train(callbacks)
+        return watcher.train(trainer, callbacks)
 
 
 def resume(
@@ -102,14 +115,24 @@ def resume(
                 f"{config.plant_name} was given as a function or an instance. Pass it again as env."
             )
         env = config.env if env is None else env
-        source = PlantSource(
-            env, settings.env_kwargs if env == config.env else None, settings.max_ep_len
-        )
+        as_trained = env == config.env or (config.env is None and callable(env))
+        source = PlantSource(env, settings.env_kwargs if as_trained else None, settings.max_ep_len)
         plant = stack.enter_context(closing(source.make()))
         _require_same_plant(config, plant)
         trainer = Trainer(Job(config, env, prior, custom), source, plant, stack)
         trainer.carry_on(path)
-        return trainer.train(callbacks)
+        if not settings.until:
+            return trainer.train(callbacks)
+        record = until.read_record(path)
+        if record.stable and settings.steps == stored.settings.steps:
+            # It has finished. Training on would trade a policy that passed for one that may not.
+            agent = load(
+                path, backend, env=env, phi=phi, actor_critic=actor_critic, ac_kwargs=ac_kwargs
+            )
+            history, experience = as_columns(trainer.record.rows), trainer.loop.collector.experience
+            trainer.display.say(f"{path} has already passed the stability check.")
+            return until.CheckedRun(path, agent, history, experience, stable=True)
+        return until.UntilStable(path, trainer.job, record).train(trainer, callbacks)
 
 
 def _callbacks(callback: Callback | None) -> list[Callback]:
@@ -133,7 +156,8 @@ def _require_same_plant(config: Config, plant: AdaptedPlant) -> None:
     require_same_spaces(config, plant)
     if plant.plant_action_space != config.action_space:
         raise PlantError(
-            f"{plant.name} has the actions {plant.plant_action_space}, but the run has {config.action_space}."
+            f"{plant.name} has the actions {plant.plant_action_space}, "
+            f"but the run has {config.action_space}."
         )
 
 
@@ -162,8 +186,9 @@ def _borrow(
     ]
     if kinds[0] != kinds[1]:
         raise SettingsError(
-            f"start_policy is a run of {theirs.algorithm.name} with opt_type={theirs.settings.opt_type!r} "
-            f"and {theirs.actor_critic or 'built-in'} networks, and this run needs the same."
+            f"start_policy is a run of {theirs.algorithm.name} with "
+            f"opt_type={theirs.settings.opt_type!r} and "
+            f"{theirs.actor_critic or 'built-in'} networks, and this run needs the same."
         )
     shape = {name: getattr(theirs.settings, name) for name in (*NETWORK_KEYS, "normalize")}
     for name in shape.keys() & {*keywords, *(keywords.get("ac_kwargs") or ())}:

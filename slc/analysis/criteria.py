@@ -1,9 +1,11 @@
 """What counts as stable."""
 
+# ruff: noqa: RUF009  (`setting` returns a dataclasses.field)
+
 import dataclasses
 from typing import Annotated, Any, Literal
 
-from pydantic import Field, TypeAdapter, ValidationError
+from pydantic import BeforeValidator, Field, TypeAdapter, ValidationError
 
 from slc.algos.fields import Count, NonNegative, Number, Size, Word
 from slc.algos.settings import setting
@@ -12,6 +14,13 @@ from slc.errors import SettingsError, unknown
 MIN_STEPS = 10
 """A shorter episode has no last fifth to speak of."""
 MAX_STEPS = 1_000_000
+
+
+def _indices(value: Any) -> Any:
+    if isinstance(value, str):
+        return value.replace(",", " ").split()
+    return [value] if isinstance(value, int) else value
+
 
 Share = Annotated[Number, Field(gt=0, lt=1)]
 
@@ -34,7 +43,7 @@ class Criteria:
     drift_share: NonNegative = setting(
         0.002, "In the last fifth, an observation may grow away by this share of its range."
     )
-    may_drift: tuple[Count, ...] = setting(
+    may_drift: Annotated[tuple[Count, ...], BeforeValidator(_indices)] = setting(
         (), "Indices of observations that are meant to keep growing, such as a clock."
     )
     steps: Annotated[Size, Field(ge=MIN_STEPS, le=MAX_STEPS)] | None = setting(

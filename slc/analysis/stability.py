@@ -42,7 +42,7 @@ def check_stability(
     """
     seeds = seeds_for(episodes, seed)
     if isinstance(agent, Agent):
-        _refuse_used_seeds(agent, seeds)
+        refuse_used_seeds(agent, seeds)
     with bench_for(agent, env, episodes, criteria_from(criteria)) as bench:
         candidate = candidate_for(agent, lyapunov, bench.plant)
         return weigh(bench, bench.play(seeds), candidate)
@@ -80,7 +80,7 @@ def weigh(bench: Bench, episodes: Iterable[Episode], candidate: Candidate | None
 
 
 def decay_rate(cost: np.ndarray) -> float | None:
-    """The factor by which a cost shrinks in a step, fitted from its peak to twice its final level."""
+    """The factor by which a cost shrinks in a step, from its peak to twice its final level."""
     if len(cost) < 2 or not np.isfinite(cost).all() or cost.min() < 0:
         return None
     floor = max(2 * cost[-last_fifth(len(cost)) :].mean(), 1e-20 * cost.max())
@@ -130,7 +130,7 @@ def _notes(bench: Bench, outcomes: Outcomes) -> list[str]:
     return notes
 
 
-def _refuse_used_seeds(agent: Agent, seeds: range) -> None:
+def refuse_used_seeds(agent: Agent, seeds: range) -> None:
     settings = agent.config.settings
     if settings.seed is None:
         return

@@ -41,7 +41,7 @@ def source_for(agent: Any, env: Any) -> PlantSource:
             f"{config.plant_name} was given as a function or an instance. Pass it again as env."
         )
     env = own if env is None else env
-    as_trained = env == config.env or (env is agent.env and config.env is None)
+    as_trained = env == config.env or (env is agent.env and config.env is None and callable(env))
     return PlantSource(env, settings.env_kwargs if as_trained else None, settings.max_ep_len)
 
 

@@ -1,0 +1,139 @@
+"""Training until the stability check passes, without wearing out its confidence."""
+
+import dataclasses
+import json
+import math
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from pydantic import TypeAdapter, ValidationError
+
+from slc.agent import Agent
+from slc.analysis.bench import bench_for
+from slc.analysis.bounds import episodes_needed
+from slc.analysis.criteria import Criteria
+from slc.analysis.lyapunov import candidate_for
+from slc.analysis.stability import weigh
+from slc.analysis.verdict import STABLE, Stability
+from slc.errors import RunFolderError
+from slc.job import Job
+from slc.runs.atomic import atomic_file
+from slc.trainer import Callback, Run, Trainer
+
+RECORD = "stability.json"
+_REHEARSAL = 20
+_HEADROOM = 5 / 3
+"""Episodes in a look over the fewest that could pass: 100 to 59, as in the default check."""
+
+
+@dataclass(frozen=True)
+class CheckedRun(Run):
+    """A run with until="stable". `stable` says whether its agent passed."""
+
+    stable: bool
+
+
+@dataclass
+class Look:
+    at_step: int
+    first_seed: int
+    episodes: int
+    confidence: float
+    verdict: str | None = None
+    """None if the run was killed during the look. It is spent all the same."""
+
+
+@dataclass
+class Record:
+    """What stability.json holds."""
+
+    criteria: Criteria
+    looks: list[Look] = field(default_factory=list)
+    stable: bool = False
+    """Whether the policy now in the folder is one that passed."""
+    reasons: list[str] = field(default_factory=list)
+
+
+class UntilStable:
+    """A callback that ends a run on the first policy that passes.
+
+    Look k gets 1 / (k (k + 1)) of the error, which sums to the whole over any number of looks,
+    and episodes that nothing else has seen. A policy must first do well on a few fixed starts.
+    Those only pick it, and so cost no confidence.
+    """
+
+    def __init__(self, folder: Path, job: Job, record: Record) -> None:
+        self.folder, self.first_seed, self.record = folder, job.first_seed(2), record
+        self.passed = False
+
+    def __call__(self, metrics: dict[str, float], agent: Agent) -> bool:
+        record = self.record
+        rehearsal = self._check(agent, self.first_seed, _REHEARSAL, record.criteria)
+        record.reasons = rehearsal.reasons
+        if rehearsal.obstacle or rehearsal.failure_rate > record.criteria.max_failure_rate / 2:
+            return False
+        look = self._next_look(int(metrics["TotalEnvInteracts"]))
+        record.looks.append(look)
+        self.save()  # before the result is known, so that no interruption can take a look back
+        stricter = dataclasses.replace(record.criteria, confidence=look.confidence)
+        result = self._check(agent, look.first_seed, look.episodes, stricter)
+        look.verdict, record.reasons = result.verdict, result.reasons
+        self.save()
+        self.passed = look.verdict == STABLE
+        return self.passed
+
+    def train(self, trainer: Trainer, callbacks: Sequence[Callback]) -> CheckedRun:
+        """Train, then record and say how it ended."""
+        record = self.record
+        record.stable = False
+        self.save()
+        run = trainer.train([*callbacks, self])
+        record.stable = self.passed  # only now does the folder hold the policy that passed
+        self.save()
+        if not self.passed:
+            latest = (
+                " The last policy checked: " + " ".join(record.reasons) if record.reasons else ""
+            )
+            warnings.warn(
+                f"The run ended without passing the stability check.{latest}", stacklevel=3
+            )
+        else:
+            look = record.looks[-1]
+            trainer.display.say(f"Stable at step {look.at_step:,}. {record.reasons[0]}")
+        return CheckedRun(**vars(run), stable=self.passed)
+
+    def save(self) -> None:
+        with atomic_file(self.folder / RECORD) as file:
+            text = json.dumps(dataclasses.asdict(self.record), indent=2, ensure_ascii=False)
+            file.write(text.encode() + b"\n")
+
+    def _next_look(self, step: int) -> Look:
+        criteria, looks = self.record.criteria, self.record.looks
+        number = len(looks) + 1
+        confidence = 1 - (1 - criteria.confidence) / (number * (number + 1))
+        episodes = math.ceil(_HEADROOM * episodes_needed(criteria.max_failure_rate, confidence))
+        if not looks:
+            return Look(step, self.first_seed + _REHEARSAL, episodes, confidence)
+        last = looks[-1]
+        return Look(
+            step, last.first_seed + last.episodes, max(episodes, last.episodes + 1), confidence
+        )
+
+    @staticmethod
+    def _check(agent: Agent, first: int, episodes: int, criteria: Criteria) -> Stability:
+        with bench_for(agent, None, episodes, criteria) as bench:
+            candidate = candidate_for(agent, None, bench.plant)
+            return weigh(bench, bench.play(range(first, first + episodes)), candidate)
+
+
+def read_record(folder: Path) -> Record:
+    path = folder / RECORD
+    try:
+        return TypeAdapter(Record).validate_python(json.loads(path.read_bytes()))
+    except (OSError, ValueError) as error:
+        problem = "it is damaged" if isinstance(error, ValidationError) else error
+        raise RunFolderError(
+            f"Cannot tell from {path} how many stability checks this run has spent: {problem}."
+        ) from error
