@@ -128,7 +128,7 @@ class Agent:
             networks: Any = networks_for(config, backend, self.custom)
             networks.flat(self.weights)
             whole = is_whole(config.action_space)
-            return modules.ScaledActorCritic(networks.module, networks.critics, self.scaling, whole)
+            return modules.ScaledActorCritic(networks, self.scaling, whole)
         keywords = {key: getattr(config.settings, key) for key in (*NETWORK_KEYS, "opt_type")}
         if self.prior is not None:
             keywords["phi"] = self.prior.function

@@ -4,6 +4,7 @@ import dataclasses
 import math
 import secrets
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -132,7 +133,7 @@ def assemble(
     learner = backend_part(config.backend, "learner").Learner(update, settings.device, planned)
     rng = np.random.default_rng(settings.seed)
     parameters = networks.initial(rng) if start is None else networks.flat(start.weights)
-    on_negative = _negative_cost_alarm(config) if is_lyapunov(settings) else None
+    on_negative = partial(_stop_on_negative_cost, config) if is_lyapunov(settings) else None
     collector = Collector(fleet, experience, job.first_seed(0), config.cost_sign, on_negative)
     scaling = _first_scaling(config) if start is None else start.scaling
     loop = algorithm.loop(
@@ -183,17 +184,15 @@ def _check_sizes(config: Config, experience: Experience, updates: int) -> None:
         raise SettingsError("replay_size should be at least horizon_length × num_envs.")
 
 
-def _negative_cost_alarm(config: Config) -> Any:
-    def alarm(signal: float, step: int) -> None:
-        start = f"{config.algorithm.name.upper()} needs a cost that is never negative, but {config.plant_name} returned"
-        if config.cost_sign < 0:
-            raise NegativeCostError(
-                f"{start} a reward of {signal:+.3g} at step {step}.\nIf that number is a cost, pass "
-                'opt_type="minimize". If it is a reward, pass opt_type="maximize" (no stability claim).'
-            )
-        raise NegativeCostError(
-            f"{start} a cost of {signal:+.3g} at step {step}.\nIf that number is minus a cost, pass "
-            'opt_type=None. If it is a reward of either sign, pass opt_type="maximize" (no stability claim).'
-        )
-
-    return alarm
+def _stop_on_negative_cost(config: Config, signal: float, step: int) -> None:
+    kind, other_reading = (
+        ("reward", 'a cost, pass opt_type="minimize"')
+        if config.cost_sign < 0
+        else ("cost", "minus a cost, pass opt_type=None")
+    )
+    raise NegativeCostError(
+        f"{config.algorithm.name.upper()} needs a cost that is never negative, but "
+        f"{config.plant_name} returned a {kind} of {signal:+.3g} at step {step}.\n"
+        f"If that number is {other_reading}. "
+        'If it is a reward, pass opt_type="maximize" (no stability claim).'
+    )

@@ -32,6 +32,15 @@ TRACKER_KEYS = (
     "backend",
 )
 """The logger's keys that we accept and do not act on."""
+_OTHER_KEYWORDS = {
+    "epochs",
+    "preset",
+    "out",
+    "callback",
+    "actor_critic",
+    "ac_kwargs",
+    "logger_kwargs",
+}
 
 
 @dataclass(frozen=True)
@@ -49,7 +58,7 @@ class CustomClass:
 def without_logger(keywords: Mapping[str, Any]) -> dict[str, Any]:
     """The keywords with `logger_kwargs` replaced by our own names. Direct keywords win."""
     rest = dict(keywords)
-    logger = dict(rest.pop("logger_kwargs", None) or {})
+    logger = _take_mapping(rest, "logger_kwargs")
     for key in logger.keys() - {*LOGGER_KEYS, *TRACKER_KEYS}:
         raise unknown("key in logger_kwargs", key, [*LOGGER_KEYS, *TRACKER_KEYS])
     if unused := [key for key in TRACKER_KEYS if logger.get(key) and key != "backend"]:
@@ -78,7 +87,7 @@ def choose_networks(
         raise SettingsError(
             f"actor_critic works with lac, latc and sac, not with {algorithm.name}."
         )
-    kwargs = dict(rest.pop("ac_kwargs", None) or {})
+    kwargs = _take_mapping(rest, "ac_kwargs")
     kwargs |= {key: rest.pop(key) for key in NETWORK_KEYS if key in rest}
     return algorithm, CustomClass(actor_critic, kwargs), rest
 
@@ -102,9 +111,7 @@ def overlay(base: Mapping[str, Any], override: Mapping[str, Any]) -> dict[str, A
 def settings_for(algorithm: Algorithm, keywords: Mapping[str, Any]) -> Settings:
     """The checked settings: defaults, then any `preset`, then the keywords."""
     given = dict(keywords)
-    network = given.pop("ac_kwargs", None) or {}
-    if not isinstance(network, Mapping):
-        raise SettingsError(f"Bad ac_kwargs={network!r}: should be a mapping.")
+    network = _take_mapping(given, "ac_kwargs")
     for key in network.keys() - set(NETWORK_KEYS):
         raise unknown("key in ac_kwargs", key, NETWORK_KEYS)
     kind, preset = algorithm.family.settings, given.pop("preset", None)
@@ -131,6 +138,13 @@ def setting_names(algorithm: Algorithm) -> set[str]:
     return {field.name for field in dataclasses.fields(algorithm.family.settings)}
 
 
+def _take_mapping(keywords: dict[str, Any], name: str) -> dict[str, Any]:
+    value = keywords.pop(name, None) or {}
+    if not isinstance(value, Mapping):
+        raise SettingsError(f"Bad {name}={value!r}: should be a mapping.")
+    return dict(value)
+
+
 def _preset(algorithm: Algorithm, name: Any) -> Mapping[str, Any]:
     if name is None:
         return {}
@@ -145,7 +159,7 @@ def _refuse_foreign(algorithm: Algorithm, given: Mapping[str, Any]) -> None:
     for name in given.keys() - setting_names(algorithm) - {"epochs"}:
         owners = [other.name for other in REGISTRY.values() if name in setting_names(other)]
         if not owners:
-            raise unknown("setting", name, setting_names(algorithm) | {"epochs", "preset"})
+            raise unknown("setting", name, setting_names(algorithm) | _OTHER_KEYWORDS)
         if given[name] is not None:
             raise SettingsError(
                 f"{name} is a setting of {', '.join(owners)}, not of {algorithm.name}."

@@ -277,22 +277,20 @@ class ActorCritic(Controller):
 class ScaledActorCritic(Controller):
     """A user's `network`, with the scaling that it was trained under."""
 
-    def __init__(
-        self, network: Any, critics: tuple[str, ...], scaling: Scaling, whole: bool
-    ) -> None:
+    def __init__(self, networks: Any, scaling: Scaling, whole: bool) -> None:
         super().__init__()
-        self.network, self.critic_names, self.whole = network, critics, whole
+        self.network, self.critic_names, self.whole = networks.module, networks.critics, whole
+        self._custom = networks
         self.scaling = self.new_constants(float32_constants(scaling))
-        for name in critics:
+        for name in networks.critics:
             setattr(self, name, partial(self._critic, name))
 
     def pi(
         self, obs: Array, deterministic: bool = False, with_logprob: bool = True
     ) -> tuple[Array, Array]:
         """Actions in the plant's units, and the network's own log-probabilities."""
-        keywords = {"deterministic": True} if deterministic else {}
-        action, log_prob = self.network.pi(
-            network_obs(self.scaling, self.xp.asarray(obs)), **keywords
+        action, log_prob = self._custom.policy(
+            network_obs(self.scaling, self.xp.asarray(obs)), deterministic
         )
         return bounded(
             self.scaling, plant_action(self.scaling, action), self.whole, self.xp
@@ -301,4 +299,4 @@ class ScaledActorCritic(Controller):
     def _critic(self, name: str, obs: Array, action: Array) -> Array:
         obs, action = self.xp.asarray(obs), self.xp.asarray(action)
         inputs = network_obs(self.scaling, obs), network_action(self.scaling, action, self.xp)
-        return plant_value(self.scaling, getattr(self.network, name)(*inputs))
+        return plant_value(self.scaling, self._custom.critic(name, *inputs))

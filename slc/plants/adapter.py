@@ -1,6 +1,7 @@
 """The one wrapper through which slc touches any plant."""
 
 import math
+import sys
 import traceback
 from collections.abc import Iterator
 from typing import Any
@@ -21,6 +22,10 @@ _OLD_API = (
     "truncated, info). Update the plant, or wrap it with the shimmy package."
 )
 _OLD_API_SYMPTOMS = ("expected 5, got 4", "keyword argument 'seed'", "keyword argument 'options'")
+
+
+class NotFiniteError(PlantError):
+    """A plant's observation or signal turned NaN or infinite, or its arithmetic overflowed."""
 
 
 def layers(env: gym.Env[Any, Any]) -> Iterator[gym.Env[Any, Any]]:
@@ -64,7 +69,7 @@ class AdaptedPlant(gym.Env[np.ndarray, np.ndarray]):
             for kind, name in ((TimeLimit, "_max_episode_steps"), (Plant, "max_steps"))
             if isinstance(layer, kind)
         ]
-        own = min((limit for *_, limit in self._limits), default=None)
+        self._own_limit = own = min((limit for *_, limit in self._limits), default=None)
         self.has_time_limit = bool(max_steps or own)
         self.max_steps: int = max_steps or own or DEFAULT_TIME_LIMIT
         self.raw: Any = None
@@ -74,8 +79,9 @@ class AdaptedPlant(gym.Env[np.ndarray, np.ndarray]):
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[np.ndarray, dict[str, Any]]:
         self.steps = 0
-        for layer, name, _ in self._limits:
-            setattr(layer, name, self.max_steps)
+        # An inner limit may count other steps than ours do, so it is lifted rather than changed.
+        for layer, name, limit in self._limits:
+            setattr(layer, name, limit if self.max_steps == self._own_limit else sys.maxsize)
         try:
             result = self.env.reset(seed=seed, **({"options": options} if options else {}))
             if not (isinstance(result, tuple) and len(result) == 2 and isinstance(result[1], dict)):
@@ -85,9 +91,13 @@ class AdaptedPlant(gym.Env[np.ndarray, np.ndarray]):
             raise self._explained(error, "reset") from error
 
     def step(self, action: np.ndarray) -> tuple[np.ndarray, float, bool, bool, dict[str, Any]]:
+        return self.step_fitted(self.fit(action))
+
+    def step_fitted(self, action: Any) -> tuple[np.ndarray, float, bool, bool, dict[str, Any]]:
+        """`step`, for an action that has been through `fit`."""
         self.steps += 1
         try:
-            obs, reward, terminated, truncated, info = self.env.step(self.fit(action))
+            obs, reward, terminated, truncated, info = self.env.step(action)
             signal = reward.item() if isinstance(reward, np.ndarray) else float(reward)
             if not math.isfinite(signal):
                 raise self._not_finite("reward", signal)
@@ -131,16 +141,21 @@ class AdaptedPlant(gym.Env[np.ndarray, np.ndarray]):
         return flat
 
     def _not_finite(self, field: str, value: float) -> PlantError:
-        return PlantError(
+        return NotFiniteError(
             f"{self.name} returned {value} as {field}, at step {self.steps} of an episode."
         )
 
     def _explained(self, error: Exception, method: str) -> PlantError:
         if isinstance(error, PlantError):
-            return PlantError(str(error))
-        if any(symptom in str(error) for symptom in _OLD_API_SYMPTOMS):
+            return type(error)(str(error))
+        *_, (frame, _) = traceback.walk_tb(error.__traceback__)
+        in_a_caller = frame.f_globals.get("__name__", "").startswith(("gymnasium.", __name__))
+        if in_a_caller and any(symptom in str(error) for symptom in _OLD_API_SYMPTOMS):
             return PlantError(_OLD_API.format(name=self.name))
-        return PlantError(f"{self.name} failed in {method}: {describe(error)}")
+        kind = (
+            NotFiniteError if isinstance(error, OverflowError | FloatingPointError) else PlantError
+        )
+        return kind(f"{self.name} failed in {method}: {describe(error)}")
 
 
 def describe(error: Exception) -> str:

@@ -36,7 +36,7 @@ class CostPlant(gym.Env[np.ndarray, np.ndarray]):
         raise NotImplementedError
 
     def judge(self, action: np.ndarray) -> tuple[float, bool]:
-        """The cost of the step that led to the present state, and whether that state is a failure."""
+        """The cost of the step that led to the present state, and whether that is a failure."""
         raise NotImplementedError
 
     def tracking(self) -> tuple[np.ndarray, np.ndarray]:

@@ -1,6 +1,7 @@
 """A plant from its equations."""
 
 from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -64,29 +65,30 @@ class Plant(RegulatedPlant):
         self.limits = _box("limits", (-np.inf, np.inf) if limits is None else limits, n)
         if np.any(start[0] < self.limits[0]) or np.any(start[1] > self.limits[1]):
             raise PlantError("start_bounds reach outside the limits, so some starts have failed.")
-        self.Q = None if Q is None else square_matrix("Q", Q, n)
-        self.R = None if R is None else square_matrix("R", R, m)
+        self.Q = None if Q is None else _weights("Q", Q, n)
+        self.R = None if R is None else _weights("R", R, m)
         self.tracked = list(range(n) if tracked is None else tracked)
+        if not set(self.tracked) <= set(range(n)):
+            raise PlantError(f"tracked should hold indices from 0 to {n - 1}, but is {tracked!r}.")
         self.equilibrium = _vector("equilibrium", equilibrium, n)
-        self.equilibrium_action = np.zeros(m)
         self.parameter_names = tuple(parameters or ())
         for name, value in (parameters or {}).items():
-            if hasattr(self, name) or name in ("state", "time_step"):
+            if name in dir(self) or name in ("state", "time_step"):
                 raise PlantError(
                     f"A parameter cannot be called {name!r}: the plant uses that name."
                 )
             setattr(self, name, value)
-        self.equilibrium_action = (
-            self._holding_action()
-            if equilibrium_action is None
-            else _vector("equilibrium_action", equilibrium_action, m)
-        )
+        if equilibrium_action is not None:
+            self.equilibrium_action = _vector("equilibrium_action", equilibrium_action, m)
+        elif cost is None:
+            # Solved now, so that changing a parameter later does not change the cost.
+            _ = self.equilibrium_action
 
     def advance(self, state: np.ndarray, action: np.ndarray) -> np.ndarray:
         parameters = {name: getattr(self, name) for name in self.parameter_names}
 
         def f(x: np.ndarray) -> np.ndarray:
-            result = np.array(self.dynamics(x, action, **parameters), float, ndmin=1)
+            result = np.array(self.dynamics(x, action.copy(), **parameters), float, ndmin=1)
             if result.shape != x.shape:
                 raise PlantError(
                     f"The dynamics should return {len(x)} numbers, one for each state, "
@@ -109,7 +111,7 @@ class Plant(RegulatedPlant):
         if self.cost is not None:
             return np.asarray(self.cost(self.state.copy(), action), float).item(), failed
         x, u = self.state - self.equilibrium, action - self.equilibrium_action
-        return float(x @ self.Q @ x + u @ self.R @ u), failed
+        return abs(float(x @ self.Q @ x + u @ self.R @ u)), failed  # rounding can dip below 0
 
     def tracking(self) -> tuple[np.ndarray, np.ndarray]:
         return self.state[self.tracked], self.equilibrium[self.tracked]
@@ -118,7 +120,8 @@ class Plant(RegulatedPlant):
         obs, reward, failed, _, info = super().step(action)
         return obs, reward, failed, self.time_step >= self.max_steps, info
 
-    def _holding_action(self) -> np.ndarray:
+    @cached_property
+    def equilibrium_action(self) -> np.ndarray:  # type: ignore[override]
         """The action that moves the equilibrium least, by Gauss-Newton from mid-range."""
         x, space = self.equilibrium, self.action_space
         action = np.clip(0.0, space.low, space.high)
@@ -132,6 +135,14 @@ class Plant(RegulatedPlant):
                     break
                 action = np.clip(action - np.linalg.lstsq(slope, drift)[0], space.low, space.high)
         return action
+
+
+def _weights(name: str, value: ArrayLike, size: int) -> np.ndarray:
+    matrix = square_matrix(name, value, size)
+    matrix = (matrix + matrix.T) / 2
+    if np.linalg.eigvalsh(matrix)[0] < -1e-12 * np.abs(matrix).max():
+        raise PlantError(f"{name} should be positive semidefinite, or the cost can be negative.")
+    return matrix
 
 
 def _vector(name: str, value: ArrayLike, size: int) -> np.ndarray:

@@ -2,7 +2,9 @@
 
 import os
 import signal
+import time
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import partial
 from typing import Any, Protocol
 
@@ -15,6 +17,7 @@ from slc.plants.adapter import AdaptedPlant
 from slc.plants.source import PlantSource
 
 Step = tuple[np.ndarray, Sequence[float], Sequence[bool], Sequence[bool]]
+_SECONDS_TO_CLOSE = 3.0
 
 
 class Fleet(Protocol):
@@ -49,7 +52,7 @@ class Vector:
 
     def __init__(self, envs: VectorEnv) -> None:
         self.envs = envs
-        self._lost = False
+        self._cut_short = False
 
     def reset(self, seeds: Sequence[int | None]) -> np.ndarray:
         options = {"reset_mask": np.array([seed is not None for seed in seeds])}
@@ -61,14 +64,27 @@ class Vector:
         return obs, rewards.tolist(), terminated.tolist(), truncated.tolist()
 
     def close(self) -> None:
-        self.envs.close(terminate=self._lost)
+        envs = self.envs
+        if not (self._cut_short and isinstance(envs, AsyncVectorEnv)):
+            return envs.close()
+        # Gymnasium would first wait for every worker's answer, and one may never come.
+        for pipe in filter(None, envs.parent_pipes):
+            with suppress(OSError):
+                pipe.send(("close", None))
+        deadline = time.monotonic() + _SECONDS_TO_CLOSE
+        for process in envs.processes:
+            process.join(max(deadline - time.monotonic(), 0))
+            process.kill()
+            process.join()
+        envs.closed = True
 
     def _call(self, method: Any, *args: Any, **kwargs: Any) -> Any:
+        self._cut_short = True
         try:
             result = method(*args, **kwargs)
         except (EOFError, ConnectionError) as error:
-            self._lost = True
             raise PlantError("A plant's worker process died.") from error
+        self._cut_short = False
         infos = result[-1]
         if "error" in infos:
             raise PlantError(infos["error"][infos["_error"]][0])
@@ -93,8 +109,9 @@ class _Member(gym.Wrapper[Any, Any, Any, Any]):
 
 def _in_worker(source: PlantSource, index: int, parent: int) -> _Member:
     if os.getpid() != parent:
-        # The trainer hears Ctrl-C too, and closes its workers once it has saved.
-        signal.signal(signal.SIGINT, signal.SIG_IGN)
+        # The trainer hears these too, and closes its workers once it has saved.
+        for number in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(number, signal.SIG_IGN)
     return _Member(source.make(index))
 
 

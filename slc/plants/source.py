@@ -6,6 +6,7 @@ import os
 import sys
 import warnings
 from collections.abc import Callable, Mapping
+from contextlib import ExitStack
 from functools import partial
 from types import ModuleType
 from typing import Any
@@ -16,6 +17,11 @@ from gymnasium.vector import AsyncVectorEnv, SyncVectorEnv, VectorEnv
 
 from slc.errors import PlantError, SlcError
 from slc.plants.adapter import AdaptedPlant, describe
+
+_STAND_INS = (
+    " slc bundles three of stable-gym's plants: slc/CartPoleCost-v1, slc/Oscillator-v1 and "
+    "slc/OscillatorComplicated-v1."
+)
 
 
 class PlantSource:
@@ -30,6 +36,7 @@ class PlantSource:
         self.vectorization_mode = "async" if isinstance(env, AsyncVectorEnv) else "sync"
         kwargs = dict(env_kwargs or {})
         self.makers: list[Callable[[], Any]]
+        self._in_use = [e.unwrapped for e in env.envs] if isinstance(env, SyncVectorEnv) else []
         if self.id is not None:
             self.makers = [partial(gym.make, _find(self.id), disable_env_checker=True, **kwargs)]
         elif kwargs and not callable(env):
@@ -51,9 +58,14 @@ class PlantSource:
         except SlcError:
             raise
         except Exception as error:
+            hint = _STAND_INS if "No module named 'stable_gym'" in str(error) else ""
             raise PlantError(
-                f"Could not make {self.id or 'the plant'}: {describe(error)}"
+                f"Could not make {self.id or 'the plant'}: {describe(error)}{hint}"
             ) from error
+        if any(getattr(env, "unwrapped", None) is plant for plant in self._in_use):
+            raise PlantError(
+                "Each function of the vector environment should make a new plant at each call."
+            )
         try:
             return AdaptedPlant(env, self.max_steps, owned=not self.is_instance)
         except PlantError:
@@ -63,12 +75,14 @@ class PlantSource:
 
     def copies(self, count: int, first: AdaptedPlant | None = None) -> list[AdaptedPlant]:
         """This many separate plants, or just one if the source always gives the same plant."""
-        plants = [first or self.make()]
-        while len(plants) < count and not self.is_instance:
-            plant = self.make(len(plants))
-            if plant.env.unwrapped is plants[0].env.unwrapped:
-                break
-            plants.append(plant)
+        with ExitStack() as on_error:
+            plants = [first or on_error.enter_context(self.make())]
+            while len(plants) < count and not self.is_instance:
+                plant = on_error.enter_context(self.make(len(plants)))
+                if plant.env.unwrapped is plants[0].env.unwrapped:
+                    break
+                plants.append(plant)
+            on_error.pop_all()
         return plants
 
 
@@ -93,7 +107,7 @@ def _find(name: str) -> EnvSpec:
 
 
 def import_from_working_folder(module: str) -> ModuleType:
-    """Import a user's module, which an installed command would not look for in the current folder."""
+    """Import a user's module. An installed command would not look in the current folder."""
     if os.getcwd() not in sys.path:
         sys.path.append(os.getcwd())
     try:

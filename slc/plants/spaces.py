@@ -18,11 +18,13 @@ def check_spaces(observation_space: Space, action_space: Space) -> None:
             f"The action space is {action_space}, but slc needs continuous actions in a Box. "
             "Wrap the plant in a gymnasium.ActionWrapper that maps a Box to its actions."
         )
-    for side, bounded in (
-        ("lower", action_space.bounded_below),
-        ("upper", action_space.bounded_above),
+    flags = action_space.bounded_below, action_space.bounded_above
+    for side, flag, bound in zip(
+        ("lower", "upper"), flags, action_bounds(action_space), strict=True
     ):
-        if not np.all(bounded):
+        # The largest float32 is a common way to write "no limit".
+        bounded = np.ravel(flag) & (np.abs(bound) < np.finfo(np.float32).max)
+        if not bounded.all():
             raise PlantError(
                 f"The {side} bound of action {int(np.argmin(bounded))} is infinite. "
                 "Give the action space the actuator's real, finite limits."
@@ -39,7 +41,7 @@ def is_whole(space: spaces.Box) -> bool:
 
 
 class ActionFitter:
-    """Makes flat actions members of a space: clipped, rounded if need be, in its dtype and shape."""
+    """Fits flat actions to a space: clipped, rounded if need be, in its dtype and shape."""
 
     def __init__(self, space: spaces.Box) -> None:
         self.low, self.high = action_bounds(space)

@@ -54,7 +54,7 @@ class Collector:
         ticks: int,
         stop: threading.Event,
     ) -> None:
-        """Take up to `ticks` steps of every plant. The policy maps raw observations to network actions."""
+        """Step every plant up to `ticks` times. `policy` gives actions in network units."""
         tally, experience, sign = self.tally, self.experience, self.cost_sign
         plants = range(experience.plants)
         obs = self._obs if self._obs is not None else self._reset([True] * len(plants))
@@ -83,10 +83,7 @@ class Collector:
         tally = self.tally
         for i, chosen in enumerate(which):
             if chosen and tally.lengths[i]:
-                tally.numbers[i], tally.returns[i], tally.lengths[i] = (
-                    max(tally.numbers) + 1,
-                    0.0,
-                    0,
-                )
+                tally.numbers[i] = max(tally.numbers) + 1
+                tally.returns[i], tally.lengths[i] = 0.0, 0
         seeds = zip(tally.numbers, which, strict=True)
         return self.fleet.reset([self.first_seed + n if chosen else None for n, chosen in seeds])

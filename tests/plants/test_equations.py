@@ -1,0 +1,119 @@
+import math
+
+import numpy as np
+import pytest
+from gymnasium.utils.env_checker import check_env
+from scipy.linalg import expm
+
+import slc
+from benchmarks.unseen_plants import PLANTS
+from slc.plants import set_parameter
+
+
+def scalar(dynamics=lambda x, u: u - x, **keywords):
+    usual = {"dt": 0.5, "action_bounds": (-4, 4), "start_bounds": (-1, 1), "Q": 1, "R": 1}
+    return slc.Plant(dynamics, **usual | keywords)
+
+
+def step_from(plant, state, action):
+    plant.reset(options={"state": state})
+    return plant.step(np.array(action, float, ndmin=1))
+
+
+def test_one_step_is_the_fourth_order_taylor_polynomial():
+    expected = sum((-0.5) ** k / math.factorial(k) for k in range(5))
+    assert step_from(scalar(), 1, 0)[0] == pytest.approx([expected], abs=1e-15)
+
+
+def test_doubling_the_substeps_cuts_the_error_sixteenfold():
+    errors = [step_from(scalar(substeps=n), 1, 0)[0][0] - math.exp(-0.5) for n in (8, 16)]
+    assert errors[0] / errors[1] == pytest.approx(16, rel=0.05)
+
+
+def test_the_cost_is_on_the_new_state_and_the_clipped_action():
+    plant = scalar(lambda x, u: x + u, discrete=True, Q=2, R=3)
+    assert step_from(plant, 1, 9)[1] == -(2 * 5**2 + 3 * 4**2)
+    plant = scalar(lambda x, u: x + u, discrete=True, cost=lambda x, u: x + 10 * u)
+    assert step_from(plant, 1, 9)[1] == -45
+
+
+def test_limits_terminate_and_max_steps_truncates():
+    plant = scalar(lambda x, u: x + u, discrete=True, limits=(-2, 2), max_steps=2)
+    assert step_from(plant, 1, 1.5)[2:4] == (True, False)
+    assert step_from(plant, 1, 1)[2:4] == (False, False)
+    assert plant.step(np.zeros(1))[2:4] == (False, True)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_linearisation_is_the_zero_order_hold_in_any_units(seed):
+    rng = np.random.default_rng(seed)
+    units = 10 ** rng.uniform(-4, 5, 5)
+    rates = np.vstack([rng.normal(size=(3, 5)), np.zeros((2, 5))])
+    physical = (units[:, None] * rates / units)[:3]
+    plant = slc.Plant(
+        lambda x, u: physical @ [*x, *u],
+        dt=0.1,
+        substeps=10,
+        action_bounds=(-units[3:], units[3:]),
+        start_bounds=(-units[:3], units[:3]),
+        Q=units[:3] ** -2,
+        R=units[3:] ** -2,
+    )
+    found = np.hstack(plant.linearize()) * units / units[:3, None]
+    np.testing.assert_allclose(found, expm(0.1 * rates)[:3], atol=1e-7)
+    result = slc.evaluate(plant.lqr(), plant, episodes=1)
+    assert np.isfinite(result.returns).all()
+
+
+def test_the_lqr_of_an_integrator_has_the_golden_ratio():
+    golden = (1 + 5**0.5) / 2
+    lqr = scalar(lambda x, u: x + u - 1, discrete=True, equilibrium=3).lqr()
+    assert lqr([4.0]) == pytest.approx([1 - 1 / golden])
+    assert lqr.phi(np.array([[5.0]])) == pytest.approx([4 * golden])
+    assert lqr([100.0]) == [-4]
+
+
+def test_the_holding_action_is_solved_for_once():
+    plant = scalar(lambda x, u, k: u**3 - k * x, equilibrium=2, parameters={"k": 4})
+    set_parameter(plant, "k", 0)
+    assert plant.equilibrium_action == pytest.approx([2])
+    assert step_from(plant, 2, 2)[0] == pytest.approx([6])
+    with pytest.raises(slc.SlcError, match="no equilibrium"):
+        plant.lqr()
+
+
+def test_a_plant_with_its_own_cost_need_not_be_defined_at_zero():
+    plant = scalar(lambda x, u: math.log(x[0]), discrete=True, cost=lambda x, u: 1)
+    assert step_from(plant, math.e, 0)[0] == pytest.approx([1])
+
+
+@pytest.mark.parametrize(
+    ("keywords", "message"),
+    [
+        ({"dt": 0}, "dt should be positive"),
+        ({"R": None}, "needs a cost"),
+        ({"Q": -1}, "positive semidefinite"),
+        ({"Q": [1, 1]}, "1×1"),
+        ({"action_bounds": (1, -1)}, "low ≤ high"),
+        ({"action_bounds": (0, np.inf)}, "finite"),
+        ({"start_bounds": 1}, "a pair"),
+        ({"limits": (0, 5)}, "outside the limits"),
+        ({"equilibrium": [1, 2]}, "equilibrium should have 1"),
+        ({"parameters": {"dt": 1}}, "cannot be called 'dt'"),
+        ({"tracked": [1]}, "tracked"),
+        ({"dynamics": lambda x, u: [1, 2]}, "should return 1 numbers"),
+    ],
+)
+def test_a_faulty_description_is_named(keywords, message):
+    with pytest.raises(slc.SlcError, match=message):
+        scalar(**keywords)
+
+
+@pytest.mark.filterwarnings("ignore:.*(infinity|symmetric and normalized)")
+@pytest.mark.parametrize("name", PLANTS)
+def test_each_example_is_a_gymnasium_plant_that_its_lqr_settles(name):
+    plant = PLANTS[name]()
+    check_env(plant, skip_render_check=True)
+    assert not slc.evaluate(plant.lqr(), plant, episodes=10).terminated.any()
+    spread = plant.start_high - plant.start_low
+    assert (np.abs(plant.state - plant.equilibrium) < 1e-3 * spread).all()
