@@ -45,7 +45,7 @@ def test_limits_terminate_and_max_steps_truncates():
 
 
 @pytest.mark.parametrize("seed", range(5))
-def test_linearisation_is_the_zero_order_hold_in_any_units(seed):
+def test_linearisation_and_lqr_are_those_of_the_zero_order_hold_in_any_units(seed):
     rng = np.random.default_rng(seed)
     units = 10 ** rng.uniform(-4, 5, 5)
     rates = np.vstack([rng.normal(size=(3, 5)), np.zeros((2, 5))])
@@ -61,8 +61,12 @@ def test_linearisation_is_the_zero_order_hold_in_any_units(seed):
     )
     found = np.hstack(plant.linearize()) * units / units[:3, None]
     np.testing.assert_allclose(found, expm(0.1 * rates)[:3], atol=1e-7)
-    result = slc.evaluate(plant.lqr(), plant, episodes=1)
-    assert np.isfinite(result.returns).all()
+    A, B = np.hsplit(expm(0.1 * rates)[:3], [3])
+    P = np.eye(3)
+    for _ in range(3000):
+        K = np.linalg.solve(np.eye(2) + B.T @ P @ B, B.T @ P @ A)
+        P = np.eye(3) + K.T @ K + (A - B @ K).T @ P @ (A - B @ K)
+    np.testing.assert_allclose(plant.lqr().K * units[:3] / units[3:, None], K, atol=1e-4)
 
 
 def test_the_lqr_of_an_integrator_has_the_golden_ratio():

@@ -87,7 +87,10 @@ def test_a_fault_in_a_worker_is_reported_and_progress_saved(spoil, message):
 
 def python(*arguments):
     # -P keeps the current folder off the path, as it is for an installed command.
-    command, environment = [sys.executable, "-P", *arguments], os.environ | {"PYTHONPATH": str(ROOT)}
+    command, environment = (
+        [sys.executable, "-P", *arguments],
+        os.environ | {"PYTHONPATH": str(ROOT)},
+    )
     return subprocess.run(command, env=environment, capture_output=True, text=True, timeout=120)
 
 
@@ -100,5 +103,7 @@ def test_the_command_and_its_workers_find_a_plant_in_the_current_folder():
 
 
 def test_a_script_without_a_main_guard_is_told_to_add_one():
-    Path("script.py").write_text("import slc\nslc.run('sac', 'pytorch', vectorization_mode='async')")
+    Path("script.py").write_text(
+        "import slc\nslc.run('sac', 'pytorch', vectorization_mode='async')"
+    )
     assert '__name__ == "__main__"' in python("script.py").stderr.splitlines()[-1]
