@@ -1,5 +1,6 @@
 """Naming a backend, and importing it only when it is needed."""
 
+import gc
 import importlib
 import os
 import sys
@@ -30,7 +31,8 @@ def backend_part(backend: str, part: str) -> Any:
 
 def import_torch() -> None:
     try:
-        importlib.import_module("torch")
+        with _collector_paused():
+            importlib.import_module("torch")
     except ModuleNotFoundError as error:
         raise MissingPackageError("This needs PyTorch.", "pytorch") from error
 
@@ -39,8 +41,20 @@ def import_tensorflow() -> None:
     """Import it without its start-up notices, some of which ignore its own log level."""
     if "tensorflow" not in sys.modules:
         os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
-        with _native_stderr_muted():
+        with _native_stderr_muted(), _collector_paused():
             importlib.import_module("tensorflow")
+
+
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """A framework's import makes no garbage to speak of, and looking for some slows it down."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
 
 
 @contextmanager

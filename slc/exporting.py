@@ -27,9 +27,10 @@ _TOLERANCE = 1e-4
 def export(agent: "Agent", path: Path, format: str | None) -> Path:
     path = path.expanduser()
     name = _format_for(path, agent.backend) if format is None else _format_named(format)
+    for folder in (path, *path.parents) if name == "savedmodel" else path.parents:
+        if folder.is_file():
+            raise ExportError(f"{folder} is a file, but this export needs it to be a folder.")
     if name == "savedmodel":
-        if path.is_file():
-            raise ExportError(f"{path} is a file, but a SavedModel needs a folder.")
         if (path / "saved_model.pb").exists():
             raise ExportError(
                 f"{path} is a SavedModel itself. Name the folder that holds the versions."
@@ -70,7 +71,7 @@ def save_in_run(agent: "Agent", folder: Path) -> None:
         with scratch_folder(folder) as scratch:
             for backend in wanted:
                 _write_save(agent, backend, scratch / SAVES[backend])
-            set_saves_aside(folder)
+            set_saves_aside(folder, [SAVES[backend] for backend in wanted])
             for backend in wanted:
                 (scratch / SAVES[backend]).rename(folder / SAVES[backend])
     except (ExportError, OSError) as error:

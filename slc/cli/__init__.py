@@ -1,5 +1,7 @@
 """The `slc` command."""
 
+import atexit
+import gc
 import warnings
 from typing import Any
 
@@ -40,6 +42,7 @@ class _Commands(click.Group):
 @click.version_option(__version__, prog_name="slc")
 def main() -> None:
     """Learn controllers that stabilise a plant."""
+    atexit.register(gc.freeze)  # or Python searches a whole framework for garbage as it exits
 
 
 for _command in (*running.COMMANDS, *evidence.COMMANDS, *experiments.COMMANDS):

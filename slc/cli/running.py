@@ -67,7 +67,10 @@ def export(
     env: str | None,
     phi: str | None,
 ) -> None:
-    """Write a run's controller to PATH for deployment, and print what was written."""
+    """Write a run's controller to PATH for deployment.
+
+    It is checked against the run first. The path that was written is printed.
+    """
     if (target := path or out) is None:
         raise click.UsageError("Say where to write: slc export FOLDER PATH.")
     click.echo(slc.load(folder, env=env, phi=phi).export(target, format))

@@ -4,7 +4,7 @@ import itertools
 import re
 import shutil
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -67,9 +67,9 @@ def held(folder: Path) -> Iterator[None]:
         lock.release()
 
 
-def set_saves_aside(folder: Path) -> None:
+def set_saves_aside(folder: Path, names: Iterable[str] = SAVES.values()) -> None:
     """Rename the saves of a run that trains on, so that they cannot pass for its result."""
-    for name in SAVES.values():
+    for name in names:
         if (folder / name).exists():
             shutil.rmtree(folder / (ASIDE + name), ignore_errors=True)
             (folder / name).rename(folder / (ASIDE + name))

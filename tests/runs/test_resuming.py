@@ -238,6 +238,8 @@ def test_the_save_of_a_run_that_has_trained_on_cannot_pass_for_current():
     assert Path("run/previous_torch_save/model_state.pt").read_bytes() == earlier
     slc.resume("run", backend="tf2")
     assert saves() == ["tf2_save"]
+    slc.resume("run", backend="pytorch")  # no step is left, so both hold the same policy
+    assert sorted(saves()) == ["tf2_save", "torch_save"]
 
 
 def test_a_run_resumes_without_its_log_and_says_so():
