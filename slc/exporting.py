@@ -9,7 +9,7 @@ import numpy as np
 
 from slc.backends import backend_part
 from slc.errors import ExportError, NetworkError, SettingsError, SlcError, unknown
-from slc.plants.spaces import ActionFitter, is_whole
+from slc.plants.spaces import is_whole
 from slc.runs.atomic import scratch_folder
 from slc.runs.folder import ASIDE, SAVES, set_saves_aside
 
@@ -141,12 +141,10 @@ def _compare(
     agent: "Agent", format: str, probes: np.ndarray, outputs: dict[str, np.ndarray]
 ) -> None:
     if "action" in outputs:
-        space = agent.config.action_space
-        fit = ActionFitter(space)
-        expected = fit(agent.policy(probes)).reshape(len(probes), -1)
-        rounding = 4 * np.finfo(np.float32).eps * np.maximum(abs(fit.low), abs(fit.high))
-        # A whole-number action may round the other way from just beside a half.
-        allowed = _TOLERANCE * (fit.high - fit.low) + rounding + is_whole(space) + 1e-20
+        low, high = agent.config.action_bounds
+        expected = np.clip(agent.policy(probes), low, high)
+        rounding = 4 * np.finfo(np.float32).eps * np.maximum(abs(low), abs(high)) + 1e-20
+        allowed = _TOLERANCE * (high - low) + rounding + 0.5 * is_whole(agent.config.action_space)
         _require_close(format, "actions", outputs["action"], expected, allowed)
     if "value" in outputs:
         try:

@@ -34,6 +34,9 @@ def write_tree(path: Path, tree: Mapping[str, Any]) -> None:
 def read_tree(path: Path) -> dict[str, Any]:
     try:
         with path.open("rb") as file, np.lib.npyio.NpzFile(file) as archive:
+            # NumPy would act on an array's header before the checksum that covers it is known.
+            if damaged := archive.zip.testzip():
+                raise ValueError(f"{damaged} fails its checksum")
             tree: dict[str, Any] = json.loads(archive[_PLAIN].tobytes())
             for name in archive.keys() - {_PLAIN}:
                 *branches, leaf = name.split("/")
@@ -43,13 +46,6 @@ def read_tree(path: Path) -> dict[str, Any]:
                 node[leaf] = archive[name]
     except FileNotFoundError:
         raise RunFolderError(f"{path} is missing.") from None
-    except (
-        OSError,
-        ValueError,
-        KeyError,
-        EOFError,
-        NotImplementedError,
-        zipfile.BadZipFile,
-    ) as error:
+    except (OSError, ValueError, KeyError, EOFError, RuntimeError, zipfile.BadZipFile) as error:
         raise RunFolderError(f"{path} is truncated or damaged: {error}.") from error
     return tree

@@ -40,6 +40,8 @@ class Checkpoints:
         self.starts: list[int] = []
         """The first tick of each piece on disk."""
         self.saved_ticks = 0
+        self._strays = {*(folder / PIECES).glob("*.npz")}
+        """Pieces that a cut-short save may have left. They go once a newer checkpoint stands."""
 
     def save(self, tree: dict[str, Any]) -> None:
         experience, starts = self.experience, self.starts
@@ -52,11 +54,13 @@ class Checkpoints:
         spent = sum(start <= experience.oldest for start in starts[1:])
         write_tree(self.folder / STATE, tree | {"pieces": np.array(starts[spent:], np.int64)})
         self.starts, self.saved_ticks = starts[spent:], experience.ticks
-        for start in starts[:spent]:
-            self._piece(start).unlink(missing_ok=True)
+        strays = self._strays and self._strays - {*map(self._piece, self.starts)}
+        for path in (*map(self._piece, starts[:spent]), *strays):
+            path.unlink(missing_ok=True)
+        self._strays = set()
 
     def restore(self) -> dict[str, Any]:
-        """Refill the experience, drop pieces that a cut-short save left, and return the tree."""
+        """Refill the experience, and return the tree."""
         tree = read_tree(self.folder / STATE)
         self.starts = tree["pieces"].tolist()
         for start in self.starts:
@@ -64,8 +68,6 @@ class Checkpoints:
         self.saved_ticks = self.experience.ticks
         if self.saved_ticks * self.experience.plants != tree["steps"]:
             raise ValueError(f"{PIECES} ends at another step")
-        for path in {*(self.folder / PIECES).glob("*.npz")} - {*map(self._piece, self.starts)}:
-            path.unlink()
         return tree
 
     def _piece(self, start: int) -> Path:

@@ -6,6 +6,7 @@ import sys
 import zipfile
 from pathlib import Path
 
+import gymnasium as gym
 import numpy as np
 import pytest
 
@@ -172,3 +173,18 @@ def test_export_true_adds_a_savedmodel_to_a_pytorch_run():
     folder = short_run(export=True).dir
     assert (folder / "tf2_save" / "saved_model.pb").is_file()
     assert (folder / "torch_save" / "model_state.pt").is_file()
+
+
+@pytest.mark.parametrize("dtype", [np.float16, np.float64, np.int32])
+def test_an_export_keeps_to_any_kind_of_action_space(dtype):
+    import torch
+
+    class Other(Lopsided):
+        action_space = gym.spaces.Box(
+            np.array([0, 3], dtype), np.array([50, 3], dtype), dtype=dtype
+        )
+
+    agent = short_run(env=Other).agent
+    got = torch.export.load(agent.export("m.pt2")).module()(torch.from_numpy(OBS)).numpy()
+    assert (got[:, 1] == 3).all()
+    assert np.isclose(got, agent.act(OBS), rtol=1e-3, atol=5e-4).mean() > 0.995  # but for ties
