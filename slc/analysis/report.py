@@ -78,7 +78,7 @@ def report(
     dossiers = [
         gather(path, agent, *how, *detail) for path, agent in zip(paths, agents, strict=True)
     ]
-    page = _render(_names(paths), dossiers, seed)
+    page = _render(_names(paths), dossiers, seed, count)
     target.parent.mkdir(parents=True, exist_ok=True)
     with atomic_file(target) as file:
         file.write(page.encode(errors="replace"))
@@ -93,7 +93,7 @@ def _names(paths: list[Path]) -> list[str]:
     return [str(path.relative_to(os.path.commonpath(whole))) for path in whole]
 
 
-def _render(names: list[str], dossiers: list[Dossier], seed: int) -> str:
+def _render(names: list[str], dossiers: list[Dossier], seed: int, sweep_episodes: int) -> str:
     import jinja2  # slow to import
     import matplotlib
 
@@ -109,6 +109,7 @@ def _render(names: list[str], dossiers: list[Dossier], seed: int) -> str:
         settings=_settings(dossiers),
         criteria=vars(dossiers[0].stability.criteria),
         seed=seed,
+        sweep_episodes=sweep_episodes,
         caveat=CAVEAT,
         max_panels=MAX_PANELS,
         version=metadata.version("slc-rl"),

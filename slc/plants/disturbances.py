@@ -204,6 +204,6 @@ def _fitted(name: str, value: ArrayLike, space: gym.Space[Any]) -> np.ndarray:
 
 
 def _whole(name: str, value: Any) -> int:
-    if not (isinstance(value, int | float | np.number) and value >= 0 and value % 1 == 0):
+    if not (isinstance(value, int | float | np.integer) and value >= 0 and value % 1 == 0):
         raise SettingsError(f"{name} should be a whole number of steps from 0, not {value!r}.")
     return int(value)
