@@ -17,7 +17,9 @@ def _actor_body(settings: Settings, obs_size: int) -> Stack:
 
 def _critic(settings: Settings, inputs: int, squares: bool) -> Stack:
     sizes, hidden = settings.hidden_sizes["critic"], settings.activation["critic"]
-    last = settings.output_activation.get("critic") or (hidden if squares else "identity")
+    # Σh² of a normalised layer could neither grow nor reach zero.
+    usual = hidden.removeprefix("layer_norm_") if squares else "identity"
+    last = settings.output_activation.get("critic") or usual
     sizes = sizes if squares else (*sizes, 1)
     return Stack((inputs, *sizes), (hidden,) * (len(sizes) - 1) + (last,))
 

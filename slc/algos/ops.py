@@ -12,6 +12,8 @@ Arrays = dict[str, Array]
 Unary = Callable[[Array], Array]
 Binary = Callable[[Array, Array], Array]
 
+NORM_EPSILON = 1e-5
+
 
 @dataclass(frozen=True, eq=False)
 class Ops:
@@ -43,6 +45,8 @@ class Ops:
     sigmoid: Unary
     softplus: Unary
     erf: Unary
+    layer_norm: Unary
+    """Zero mean and unit variance along the last axis, with no gain or bias."""
     cut: Callable[[Array, Sequence[int], int], Sequence[Array]]
     """cut(x, sizes, axis): consecutive pieces of these sizes."""
     linear: Callable[[Array, Array, Array], Array]
@@ -54,6 +58,12 @@ class Ops:
     """gradient(f, xs), where f(*xs) returns (loss, extra): (the loss's gradients, extra)."""
 
     pi: float = math.pi
+
+
+def standardized(x: Array, mean: Callable[..., Array], inverse_root: Unary) -> Array:
+    """`layer_norm`, for a library that has no single operation for it."""
+    centred = x - mean(x, axis=-1, keepdims=True)
+    return centred * inverse_root(mean(centred * centred, axis=-1, keepdims=True) + NORM_EPSILON)
 
 
 def _erf(x: Array) -> Array:
@@ -92,6 +102,7 @@ numpy_ops = Ops(
     sigmoid=lambda x: 0.5 + 0.5 * np.tanh(0.5 * x),
     softplus=lambda x: np.logaddexp(x, 0.0),
     erf=_erf,
+    layer_norm=lambda x: standardized(x, np.mean, lambda v: v**-0.5),
     cut=lambda x, sizes, axis: np.split(x, np.cumsum(sizes)[:-1], axis),
     linear=lambda x, w, b: x @ w + b,
     lerp=lambda a, b, t: a + t * (b - a),
@@ -101,6 +112,7 @@ numpy_ops = Ops(
 
 ACTIVATIONS: Mapping[str, Callable[[Array, Ops], Array]] = {
     "relu": lambda x, xp: xp.relu(x),
+    "layer_norm_relu": lambda x, xp: xp.relu(xp.layer_norm(x)),
     "tanh": lambda x, xp: xp.tanh(x),
     "sigmoid": lambda x, xp: xp.sigmoid(x),
     "softplus": lambda x, xp: xp.softplus(x),

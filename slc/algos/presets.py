@@ -23,7 +23,6 @@ SLC_SAC: Preset = {
     "lr_alpha": 1e-4,
     "lr_decay_type": "linear",
     "lr_decay_ref": "epoch",
-    "entropy_per_action": -1.0,
     "normalize": False,
     "termination": "neutral",
     "keep_best": False,
@@ -31,7 +30,19 @@ SLC_SAC: Preset = {
 SLC_LAC: Preset = SLC_SAC | {"labda": 0.99, "alpha3": 0.2, "lr_labda": 3e-4}
 
 CARTPOLE: Preset = {"steps": 15_000}
-OSCILLATOR: Preset = {"steps": 30_000, "gamma": 0.9}
+OSCILLATOR: Preset = {
+    "steps": 30_000,
+    "steps_per_epoch": 2000,
+    "gamma": 0.9,
+    "num_envs": 10,
+    "replay_size": 10_000,
+    "lr_a": 5e-4,
+    "lr_a_final": 1e-5,
+    "lr_c": 1e-2,
+    "lr_c_final": 1e-4,
+    "lr_decay_type": "exponential",
+    "lr_alpha_decay_type": "constant",
+}
 
 PAPER: Preset = {
     "steps": 100_000,

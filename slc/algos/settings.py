@@ -73,7 +73,7 @@ class Settings:
     hidden_sizes: Widths = setting(
         both((64, 64)), "Hidden layers: one list, or one each under 'actor' and 'critic'."
     )
-    activation: Activations = setting(both("relu"), _ACTIVATION)
+    activation: Activations = setting({"actor": "relu", "critic": "layer_norm_relu"}, _ACTIVATION)
     output_activation: OutputActivations = setting(
         {}, "Activation of the actor's last hidden layer; under 'critic', of a critic's last layer."
     )
@@ -128,7 +128,7 @@ class SacSettings(Settings):
     alpha: Positive = setting(0.1, "First value of the temperature α.")
     adaptive_temperature: bool = setting(True, "Learn α.")
     target_entropy: Number | None = setting(None, "Entropy that α steers to, over all actions.")
-    entropy_per_action: Number = setting(-2.0, "Sets target_entropy when that is None.")
+    entropy_per_action: Number = setting(-1.0, "Sets target_entropy when that is None.")
     lr_alpha: NonNegative = setting(3e-3, "Learning rate of log α.")
     lr_alpha_final: NonNegative = setting(1e-10, _FINAL)
     lr_alpha_decay_type: Decay | None = setting(None, _DECAY)

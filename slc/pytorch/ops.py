@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from slc.algos.ops import Ops
+from slc.algos.ops import NORM_EPSILON, Ops
 
 
 def _linear(x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
@@ -52,6 +52,7 @@ torch_ops = Ops(
     sigmoid=torch.sigmoid,
     softplus=torch.nn.functional.softplus,
     erf=torch.erf,
+    layer_norm=lambda x: torch.layer_norm(x, x.shape[-1:], eps=NORM_EPSILON),
     cut=torch.split_with_sizes,
     linear=_linear,
     lerp=torch.lerp,

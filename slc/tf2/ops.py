@@ -5,7 +5,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from slc.algos.ops import Ops
+from slc.algos.ops import Ops, standardized
 
 
 def _gradient(objective: Callable[..., Any], inputs: Sequence[tf.Tensor]) -> tuple[Any, Any]:
@@ -41,6 +41,7 @@ tf_ops = Ops(
     sigmoid=tf.sigmoid,
     softplus=tf.nn.softplus,
     erf=tf.math.erf,
+    layer_norm=lambda x: standardized(x, tf.reduce_mean, tf.math.rsqrt),
     cut=tf.split,
     linear=lambda x, weight, bias: tf.matmul(x, weight) + bias,
     lerp=lambda a, b, t: a + t * (b - a),

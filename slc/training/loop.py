@@ -15,6 +15,7 @@ from slc.algos.scaling import Moments, Scaling, network_obs
 from slc.algos.settings import Settings
 from slc.errors import DivergenceError
 from slc.training.collector import Collector, Tally
+from slc.training.failure import FailureCharge
 from slc.training.schedules import learning_rate
 
 Learner = Callable[[Arrays, Arrays], tuple[Arrays, dict[str, float]]]
@@ -28,11 +29,11 @@ class Counters:
     learned_at: int = 0
     """The step count at the latest block of updates."""
     fitted_ticks: int = 0
-    worst_cost: float = 0.0
-    """The largest cost of a step that did not terminate."""
     value_scale_fixed: bool = False
     blocks: list[dict[str, float]] = field(default_factory=list)
     """The metrics of each block since the last log."""
+    decreases: dict[str, float] = field(default_factory=dict)
+    """For the decrease reward: its sum so far in each episode under way, by episode number."""
 
 
 @dataclass
@@ -49,6 +50,7 @@ class Loop:
     episode_limit: int
     prior: Prior | None = None
     moments: Moments = field(default_factory=Moments)
+    failure: FailureCharge = field(default_factory=FailureCharge)
     counters: Counters = field(default_factory=Counters)
 
     RATES: ClassVar[tuple[str, ...]] = ("lr_a", "lr_c", "lr_alpha", "lr_labda")
@@ -100,27 +102,28 @@ class Loop:
         shape = (self.collector.experience.plants, len(scaling.action_low))
         return until, lambda obs: actor(network_obs(scaling, obs), normal(shape))
 
+    def extra_columns(self) -> dict[str, float]:
+        """What this loop adds to a row of progress.csv."""
+        return {}
+
     def rates(self) -> dict[str, float]:
         settings: Settings = self.settings
         names = [name for name in self.RATES if hasattr(settings, name)]
         return {name: learning_rate(settings, name, self.steps) for name in names}
 
-    def failure_charge(self) -> float:
-        """What termination owes: as if the worst step ever survived went on for good.
-
-        No way of carrying on can cost more than that, so failing never pays.
-        """
+    def owed(self, rows: Arrays) -> np.ndarray:
+        """Each step's cost, raised on termination if failure is charged for."""
+        cost: np.ndarray = rows["cost"]
         if self.settings.termination != "failure":
-            return 0.0
-        return float(self.settings.gamma * self.counters.worst_cost * self.horizon)
+            return cost
+        return np.where(rows["terminated"], self.failure.owed(cost, self.horizon), cost)
 
     def absorb(self) -> Arrays:
-        """Fit the scaling to the transitions that it has not seen, and return those."""
+        """Fit the scaling and the failure charge to the newest transitions, and return those."""
         experience, counters = self.collector.experience, self.counters
         rows = experience.since(counters.fitted_ticks)
         counters.fitted_ticks = experience.ticks
-        survived = rows["cost"][~rows["terminated"]]
-        counters.worst_cost = float(survived.max(initial=counters.worst_cost))
+        self.failure.note(rows, experience, self.settings.gamma, self.episode_limit)
         # Borrowed weights only make sense under the scaling that they came with.
         if self.settings.normalize and self.settings.start_policy is None and len(rows["obs"]):
             self.moments = self.moments.including(rows["obs"].reshape(-1, rows["obs"].shape[-1]))
@@ -128,7 +131,7 @@ class Loop:
         return rows
 
     def run_block(self, batches: Arrays) -> dict[str, float]:
-        """Update the state once for each row of `batches`, unless that makes it non-finite."""
+        """Update the state once for each row of `batches`, unless that breaks it."""
         rates = np.tile(list(self.rates().values()), (len(batches["obs"]), 1))
         with np.errstate(over="ignore"):
             arrays = {k: np.asarray(v, np.float32) for k, v in (batches | {"rates": rates}).items()}
@@ -151,6 +154,7 @@ class Loop:
             "scaling": asdict(self.scaling),
             "moments": asdict(self.moments),
             "counters": asdict(self.counters),
+            "failure": asdict(self.failure),
             "tally": asdict(self.collector.tally),
             "rng": self.rng.bit_generator.state,
         }
@@ -159,5 +163,6 @@ class Loop:
         self.state = {name: snapshot["state"][name] for name in self.state}
         self.scaling, self.moments = Scaling(**snapshot["scaling"]), Moments(**snapshot["moments"])
         self.counters = Counters(**snapshot["counters"])
+        self.failure = FailureCharge(**snapshot["failure"])
         self.collector.tally = Tally(**snapshot["tally"])
         self.rng.bit_generator.state = snapshot["rng"]

@@ -53,10 +53,10 @@ class OffPolicyLoop(Loop):
         positions = experience.draw(self.rng, shape, max(horizon, 1))
         batches = experience.take(positions, ["obs", "action", "cost", "next_obs", "terminated"])
         if horizon:
-            failing = self.counters.worst_cost if settings.termination == "failure" else -math.inf
+            failing = self.failure.worst_step if settings.termination == "failure" else -math.inf
             owed = experience.horizon_cost(positions, horizon, failing)
         else:
-            owed = batches["cost"] + self.failure_charge() * batches["terminated"]
+            owed = self.owed(batches)
         noise_shape = (shape[0], 3, *batches["action"].shape[1:])
         scaled = {
             "obs": network_obs(self.scaling, batches["obs"]),

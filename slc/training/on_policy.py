@@ -1,7 +1,6 @@
 """The loop of PPO: a rollout, its advantages, then several passes over it as one block."""
 
 import math
-import os
 from dataclasses import replace
 
 import numpy as np
@@ -13,8 +12,6 @@ from slc.algos.ppo import accumulate, td_residuals
 from slc.algos.scaling import network_obs
 from slc.algos.settings import PpoSettings
 from slc.training.loop import Loop
-
-X = os.environ.get
 
 
 class OnPolicyLoop(Loop):
@@ -63,17 +60,36 @@ class OnPolicyLoop(Loop):
         order = np.concatenate(passes)
         metrics = self.run_block({name: column[order] for name, column in rollout.items()})
         metrics["LossV"] *= self.scaling.value_scale**2
+        if settings.reward == "decrease" and (ended := self._episode_sums(rows, reward)):
+            metrics["EpDecrease"] = float(np.mean(ended))
         self.counters.learned_at = self.steps
+
+    def extra_columns(self) -> dict[str, float]:
+        if self.settings.reward != "decrease":
+            return {}
+        means = [block["EpDecrease"] for block in self.counters.blocks if "EpDecrease" in block]
+        return {"AverageEpDecrease": float(np.mean(means)) if means else math.nan}
+
+    def _episode_sums(self, rows: Arrays, reward: np.ndarray) -> list[float]:
+        """The returns of the episodes that end in this rollout, some of which began in the last."""
+        before, episode = self.counters.decreases, rows["episode"]
+        sums = {
+            str(n): before.get(str(n), 0.0) + float(reward[episode == n].sum())
+            for n in np.unique(episode)
+        }
+        ended = [sums.pop(str(n)) for n in episode[rows["terminated"] | rows["truncated"]]]
+        self.counters.decreases = sums
+        return ended
 
     def _rewards(self, rows: Arrays) -> np.ndarray:
         if self.settings.reward == "decrease":
             before = self._phi(rows["obs"])
             reward, size = before - self._phi(rows["next_obs"]), np.abs(before).mean()
         else:
-            reward = -rows["cost"] - self.failure_charge() * rows["terminated"]
+            reward = -self.owed(rows)
             size = np.abs(rows["cost"]).mean() * self.horizon
         if not self.counters.value_scale_fixed and size > 0:
-            self.scaling = replace(self.scaling, value_scale=float(size) * float(X("VS", 1)))
+            self.scaling = replace(self.scaling, value_scale=float(size))
             self.counters.value_scale_fixed = True
         return np.asarray(reward)
 
@@ -116,27 +132,11 @@ class StructuredLoop(OnPolicyLoop):
             [self._advantages(rows, 0.0, *v) for v in ((phi, next_phi), (one, one))], -1
         )
         if self.settings.phi_scale is None:
-            self._fit(plain, shares, phi)
+            # The scale and offset that leave the least advantage. For a useless Φ, the scale is 0.
+            scale, shift = np.linalg.lstsq(_flat(shares), -_flat(plain))[0].tolist()
+            self.scaling = replace(self.scaling, prior_scale=scale, value_shift=shift)
         advantage = plain + shares @ [self.scaling.prior_scale, self.scaling.value_shift]
         return advantage, self._learned(rows["obs"]) + advantage
-
-    def _fit(self, plain: np.ndarray, shares: np.ndarray, phi: np.ndarray) -> None:
-        mode = X("FIT", "lstd")
-        cur = np.array([self.scaling.prior_scale, self.scaling.value_shift])
-        if X("ONCE") and self.counters.learned_at > 0:
-            return
-        A = _flat(shares)
-        b = _flat(plain)
-        F = np.stack([_flat(phi), np.ones(phi.size)], -1)
-        if mode == "lstd":
-            new = np.linalg.lstsq(F.T @ A, -F.T @ b)[0]
-        elif mode == "res":
-            new = np.linalg.lstsq(A, -b)[0]
-        else:
-            new = cur + np.linalg.lstsq(F, b + A @ cur)[0]
-        if self.counters.learned_at > 0:
-            new = cur + float(X("STEP", 1)) * (new - cur)
-        self.scaling = replace(self.scaling, prior_scale=float(new[0]), value_shift=float(new[1]))
 
 
 def _flat(rows: np.ndarray) -> np.ndarray:
