@@ -1,5 +1,8 @@
 """A user's actor-critic behind the `Networks` interface, checked against its contract."""
 
+# A user's code may use NumPy's global generator.
+# ruff: noqa: NPY002
+
 import inspect
 import random
 import re
@@ -24,14 +27,14 @@ _TRIAL_BATCH = 7
 @contextmanager
 def _seeded_python_and_numpy(seed: int) -> Iterator[None]:
     """A user's constructor may draw its weights from either global generator."""
-    python_state, numpy_state = random.getstate(), np.random.get_state()  # noqa: NPY002
+    python_state, numpy_state = random.getstate(), np.random.get_state()
     random.seed(seed)
-    np.random.seed(seed)  # noqa: NPY002
+    np.random.seed(seed)
     try:
         yield
     finally:
         random.setstate(python_state)
-        np.random.set_state(numpy_state)  # noqa: NPY002
+        np.random.set_state(numpy_state)
 
 
 def _parameters(part: Any) -> Mapping[str, inspect.Parameter]:
@@ -107,6 +110,7 @@ class CustomNetworks:
             self.takes_flag = "deterministic" in _parameters(self.module.pi)
             self._take_lists = {name for name in self.critics if self._takes_list(name)}
             self._check_shapes(obs, action)
+            self._check_noise(obs)
         self.weights = {
             part: self.trainable(getattr(self.module, part)) for part in ("pi", *self.critics)
         }
@@ -139,7 +143,9 @@ class CustomNetworks:
     def initial(self, rng: np.random.Generator) -> Arrays:
         """The weights that the constructor drew, once they are shown to be trainable."""
         weights = {name: self.read(weight) for name, weight in self.all_weights().items()}
-        self._check_gradients(*self._trial)
+        obs, action = self._trial
+        self._check_gradients(obs, action)
+        self._try("pi, on a batch of any size,", partial(self.act, self.read(obs), 0, False))
         return self.flat(weights)  # the check may have moved running statistics
 
     def _vectors(self) -> Arrays:
@@ -245,7 +251,7 @@ class CustomNetworks:
             ("pi's actions", result[0], actions),
             ("pi's log-probabilities", result[1], batch),
         ]
-        outputs.append(("act(obs)", self._try("act(obs)", lambda: self.module.act(obs)), actions))
+        outputs.append(("act(obs)", self._try("act(obs)", partial(self._call_act, obs)), actions))
         for name in self.critics:
             call = partial(self.critic, name, obs, action)
             outputs.append((f"{name}(obs, action)", self._try(name, call), batch))
@@ -254,6 +260,22 @@ class CustomNetworks:
             if shape != expected:
                 advice = " Flatten it." if shape == "(batch, 1)" else ""
                 raise self._fault(f"{what} should have shape {expected}, not {shape}.{advice}")
+
+    def _check_noise(self, obs: Array) -> None:
+        """NumPy's draws would escape the seed, and be frozen into a TensorFlow graph."""
+        before = np.random.get_state()
+        expected = np.random.random()
+        np.random.set_state(before)
+        self.policy(obs, False)
+        if np.random.random() != expected:
+            raise self._fault("pi draws its noise from NumPy. Use the framework's generator.")
+
+    def _call_act(self, obs: Array) -> Any:
+        """The contract does not say whether `act` takes tensors or arrays."""
+        try:
+            return self.module.act(obs)
+        except (TypeError, AttributeError):
+            return self.module.act(self.read(obs))
 
     def _check_weights(self) -> None:
         for part, weights in self.weights.items():

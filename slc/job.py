@@ -89,7 +89,7 @@ def configure(
         observation_space=plant.plant_observation_space,
         action_space=plant.plant_action_space,
         cost_sign=plant.cost_sign(settings.opt_type),
-        actor_critic=custom and custom.name,
+        actor_critic=None if custom is None else custom.name,
         ac_kwargs=custom.kwargs if custom and storable(custom.kwargs) else None,
     )
 

@@ -1,10 +1,12 @@
 """The one wrapper through which slc touches any plant."""
 
 import math
+import os
 import sys
+import sysconfig
 import traceback
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, cast
 
 import gymnasium as gym
 import numpy as np
@@ -16,6 +18,7 @@ from slc.plants.equations import Plant
 from slc.plants.spaces import ActionFitter, check_spaces, field_names, flatten
 
 DEFAULT_TIME_LIMIT = 1000
+_PACKAGE_FOLDER = os.path.dirname(os.path.dirname(__file__)) + os.sep
 _OLD_API = (
     "{name} follows the old Gym API. Under Gymnasium's, reset(seed=, options=) returns "
     "(observation, info), and step returns five values: (observation, reward, terminated, "
@@ -58,7 +61,7 @@ class AdaptedPlant(gym.Env[np.ndarray, np.ndarray]):
         self.plant_observation_space: Any = env.observation_space
         self.plant_action_space: Any = env.action_space
         check_spaces(env.observation_space, env.action_space)
-        self.fit = ActionFitter(self.plant_action_space)
+        self.fit = ActionFitter(cast(gym.spaces.Box, env.action_space))
         self.obs_size = gym.spaces.flatdim(env.observation_space)
         self.observation_space = gym.spaces.Box(-np.inf, np.inf, (self.obs_size,), np.float64)
         self.action_space = gym.spaces.Box(-np.inf, np.inf, self.fit.low.shape, np.float64)
@@ -159,6 +162,8 @@ class AdaptedPlant(gym.Env[np.ndarray, np.ndarray]):
 
 
 def describe(error: Exception) -> str:
-    """An exception from the user's code in one line, with the place that raised it."""
-    frame = traceback.extract_tb(error.__traceback__)[-1]
+    """An exception from the user's code in one line, with the place there that raised it."""
+    frames = traceback.extract_tb(error.__traceback__)
+    libraries = (sysconfig.get_path("purelib"), sysconfig.get_path("stdlib"), _PACKAGE_FOLDER)
+    frame = next((f for f in reversed(frames) if not f.filename.startswith(libraries)), frames[-1])
     return f"{type(error).__name__}: {error} ({frame.filename}, line {frame.lineno})."

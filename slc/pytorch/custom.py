@@ -38,6 +38,15 @@ def _unvalidated() -> Iterator[None]:
         Distribution.set_default_validate_args(before)
 
 
+def _uncompiled(module: nn.Module) -> nn.Module:
+    """Without `torch.compile`'s wrappers, which would put `_orig_mod.` in the saved names."""
+    module = getattr(module, "_orig_mod", module)
+    for name, child in list(module.named_children()):
+        if (plain := _uncompiled(child)) is not child:
+            setattr(module, name, plain)
+    return module
+
+
 class _GaussianMeans(TorchFunctionMode):
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
@@ -64,7 +73,7 @@ class CustomNetworks(contract.CustomNetworks):
 
     def build(self, constructor: Callable[[], Any]) -> Any:
         module = constructor()
-        return module.eval() if isinstance(module, nn.Module) else module
+        return _uncompiled(module).eval() if isinstance(module, nn.Module) else module
 
     def trainable(self, part: nn.Module) -> list[Any]:
         return [weight for weight in part.parameters() if weight.requires_grad]

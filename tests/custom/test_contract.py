@@ -2,6 +2,7 @@
 
 import os
 
+import numpy as np
 import pytest
 import tensorflow as tf
 import torch
@@ -42,6 +43,7 @@ BASES = {"pytorch": (Minimal, torch.detach), "tf2": (tf_networks.ModuleSoft, tf.
         ("actor", lambda r, stop: (r[0], stop(r[1])), "log-probabilities carry no gradient"),
         ("actor", lambda r, stop: (r[0], r[1][:, None]), r"log-probabilities should have shape"),
         ("actor", lambda r, stop: (r[0][:, 0], r[1]), r"actions should have shape \(batch, 1\)"),
+        ("actor", lambda r, stop: (r[0] * np.random.rand(), r[1]), "noise from NumPy"),  # noqa: NPY002
         ("actor", lambda r, stop: r[0], r"should return \(actions, log-probabilities\)"),
         ("actor", lambda r, stop: (r[0].numpy(), r[1]), "raised .*numpy"),
     ],
@@ -113,6 +115,12 @@ def test_batch_norm_and_dropout_are_off_outside_updates_and_are_saved():
     assert run.agent.weights["L.body.0.num_batches_tracked"] > 0
     loaded = slc.load(run.dir, actor_critic=network)
     assert loaded.value([obs] * 3) == pytest.approx([run.agent.value(obs)] * 3, rel=1e-5)
+
+
+def test_a_compiled_part_is_saved_under_its_plain_names():
+    compiled = patched(pi=lambda module: torch.compile(module.pi, backend="eager"))
+    saved = torch.load(train(compiled).dir / "torch_save" / "model_state.pt", weights_only=True)
+    assert "network.pi.body.0.weight" in saved
 
 
 def test_a_frozen_keras_layer_stays_as_it_was():

@@ -67,3 +67,6 @@ class Minimal(nn.Module):
 
 class SpinningUp(Minimal):
     actor, critic_names = ActorWithFlags, ("q1", "q2")
+
+    def act(self, obs):
+        return super().act(torch.from_numpy(obs))
