@@ -35,7 +35,7 @@ def read_tree(path: Path) -> dict[str, Any]:
     try:
         with path.open("rb") as file, np.lib.npyio.NpzFile(file) as archive:
             # NumPy would act on an array's header before the checksum that covers it is known.
-            if damaged := archive.zip.testzip():
+            if damaged := zipfile.ZipFile(file).testzip():
                 raise ValueError(f"{damaged} fails its checksum")
             tree: dict[str, Any] = json.loads(archive[_PLAIN].tobytes())
             for name in archive.keys() - {_PLAIN}:
