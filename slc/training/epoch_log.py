@@ -32,4 +32,5 @@ def epoch_row(loop: Loop, metrics: Sequence[str], test: Evaluation | None) -> di
         "TestTerminated": _of(np.sum, test.terminated),
         **{name.capitalize(): rate for name, rate in loop.rates().items()},
         **{f"Average{name}": _of(np.mean, [block[name] for block in blocks]) for name in metrics},
+        **loop.extra_columns(),
     }
