@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from slc.errors import RunFolderError, SettingsError, unknown
+from slc.plants.phi import CUSTOM
 from slc.runs.atomic import atomic_file
 from slc.runs.config import CONFIG, read_json
 from slc.runs.progress import PROGRESS, as_columns, read_progress
@@ -119,6 +120,10 @@ def _description(folder: Path) -> tuple[str, str, dict[str, Any]]:
     if isinstance(data.get("settings"), dict):
         plant, name = data.get("plant_name"), data.get("algorithm")
         settings = data["settings"] | {k: data.get(k) for k in ("backend", "actor_critic")}
+        has_code = data.get("env", "") is None or settings.get("phi") == CUSTOM
+        if has_code and folder.name.startswith("seed_"):
+            # config.json cannot tell two functions apart, but a sweep's folders do.
+            settings["variant"] = folder.resolve().parent.name
     else:
         plant, name, settings = data.get("env"), data.get("exp_name") or folder.name, data
     return str(plant or ""), str(name), {k: v for k, v in settings.items() if k not in INCIDENTAL}

@@ -5,6 +5,7 @@ import importlib.util
 import logging
 import os
 import shutil
+import socket
 import sys
 import tempfile
 from collections import Counter, deque
@@ -12,6 +13,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlsplit
 
 from slc.errors import MissingPackageError, SettingsError
 from slc.experiments.parcels import Mirror, Parcel, unpack, user_code
@@ -116,10 +118,18 @@ def _connected(address: str) -> Iterator[Any]:
             options = stack.enter_context(_private_instance()) if address == "local" else {}
             stack.callback(ray.shutdown)
             try:
+                _knock(address)
                 ray.init(address, logging_level=logging.ERROR, **options)
-            except (ConnectionError, ValueError, RuntimeError, ImportError) as error:
+            except (OSError, ValueError, RuntimeError, ImportError) as error:
                 raise SettingsError(f"Cannot reach Ray at {address!r}: {error}") from error
         yield ray
+
+
+def _knock(address: str) -> None:
+    """Ray itself would try a wrong address for many minutes."""
+    place = urlsplit(address if "://" in address else f"//{address}")
+    if place.port is not None:
+        socket.create_connection((place.hostname, place.port), timeout=10).close()
 
 
 @contextmanager

@@ -1,5 +1,6 @@
 """The runs that a grid stands for, each checked and given its folder before anything trains."""
 
+import copy
 import dataclasses
 import hashlib
 import itertools
@@ -7,6 +8,7 @@ import json
 import math
 import time
 import warnings
+from collections import Counter
 from collections.abc import Mapping
 from contextlib import closing
 from dataclasses import dataclass
@@ -146,7 +148,11 @@ def _variants(grid: Grid, backend_is_forced: bool) -> dict[str, Variant]:
             ]
             labelled = dataclasses.replace(variant, label=" ".join(words))
             variants.setdefault(_fingerprint(variant), labelled)
-    return variants
+    uses = Counter(variant.label for variant in variants.values())  # two lambdas share a name
+    return {
+        mark: dataclasses.replace(v, label=f"{v.label} #{i}") if uses[v.label] > 1 else v
+        for i, (mark, v) in enumerate(variants.items(), 1)
+    }
 
 
 def _algorithm(name: Any) -> tuple[Algorithm, str | None]:
@@ -235,7 +241,10 @@ def _try_plants(variants: list[Variant]) -> None:
         tried.add(case)
         key = "env_name"
         try:
-            source = PlantSource(variant.env, settings.env_kwargs, settings.max_ep_len)
+            # On a copy, since using an instance would change its fingerprint.
+            source = PlantSource(
+                copy.deepcopy(variant.env), settings.env_kwargs, settings.max_ep_len
+            )
             key = "env_name or env_kwargs" if settings.env_kwargs else key
             with closing(source.make()) as plant:
                 key = "phi"

@@ -160,7 +160,8 @@ def test_a_variant_keeps_its_folder_until_its_results_could_differ():
 
 def test_functions_of_one_name_are_told_apart():
     plants = [lambda g=g: gym.make("Pendulum-v1", g=g) for g in (1.0, 2.0)]
-    assert len({run.dir for run in sweep(env=plants, dry_run=True).runs}) == 2
+    runs = sweep(env=plants, dry_run=True).runs
+    assert len({run.dir for run in runs}) == len({run.variant.label for run in runs}) == 2
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,7 @@
 """Real sweeps, on the pool and on a private Ray instance."""
 
 import signal
+import socket
 import subprocess
 import sys
 import time
@@ -164,3 +165,10 @@ def test_ray_gives_the_pools_results_from_code_and_files_that_travel(grid, tmp_p
         obs = np.ones(1)
         assert_allclose(slc.load(there.dir).act(obs), slc.load(here.dir).act(obs), 1e-5)
         assert (there.dir / "torch_save" / "model_state.pt").is_file()
+
+
+def test_an_address_where_no_ray_listens_is_an_error():
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        with pytest.raises(slc.SlcError, match="Cannot reach Ray"):
+            sweep(ray=f"127.0.0.1:{closed.getsockname()[1]}")
