@@ -106,14 +106,7 @@ def _write(agent: "Agent", format: str, path: Path) -> Any:
         )
     backend, probes = FORMATS[format], _probes(agent)
     module, writers = agent.new_module(backend), backend_part(backend, "export")
-    has_value = not agent.config.algorithm.has_prior or (
-        agent.prior is not None and agent.prior.portable
-    )
-    if format == "savedmodel" and not has_value:
-        warnings.warn(
-            "This SavedModel has no `value` signature: that needs a Φ written as phi(obs, xp).",
-            stacklevel=1,
-        )
+    has_value = format == "savedmodel" and _can_serve_value(agent, writers, probes)
     try:
         run = getattr(writers, f"write_{format}")(module, path, probes, has_value)
         outputs = run(probes) if checkable else {}
@@ -125,6 +118,22 @@ def _write(agent: "Agent", format: str, path: Path) -> Any:
         ) from error
     _compare(agent, format, probes.astype(float), outputs)
     return module
+
+
+def _can_serve_value(agent: "Agent", writers: Any, probes: np.ndarray) -> bool:
+    """A Φ that TensorFlow cannot run costs the `value` signature, but not the controller."""
+    if not agent.config.algorithm.has_prior:
+        return True
+    problem = "it needs the run's Φ, written as phi(obs, xp)"
+    if agent.prior is not None and agent.prior.portable:
+        try:
+            writers.trace_phi(agent.prior, probes)
+            return True
+        except Exception as error:
+            cause = str(error).partition("\n")[0]
+            problem = f"phi(obs, xp) should use only xp's functions, but failed on tensors: {cause}"
+    warnings.warn(f"This SavedModel has no `value` signature: {problem.rstrip('.')}.", stacklevel=1)
+    return False
 
 
 def _probes(agent: "Agent") -> np.ndarray:

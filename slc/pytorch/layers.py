@@ -21,6 +21,13 @@ class Activation(nn.Module):
     def forward(self, x: Tensor) -> Any:
         return ACTIVATIONS[self.kind](x, torch_ops)
 
+    def get_extra_state(self) -> Tensor:
+        """Its name goes with the weights, which would fit any other activation just as well."""
+        return torch.tensor(list(self.kind.encode()), dtype=torch.uint8)
+
+    def set_extra_state(self, state: Tensor) -> None:
+        self.kind = bytes(state.tolist()).decode()
+
     def extra_repr(self) -> str:
         return self.kind
 

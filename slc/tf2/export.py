@@ -1,6 +1,7 @@
 """SavedModels and Keras weight files."""
 
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -9,18 +10,26 @@ import numpy as np
 import tensorflow as tf
 
 from slc.algos.ops import Arrays
+from slc.algos.priors import Prior
 from slc.tf2.custom import variables_in
+from slc.tf2.ops import tf_ops
+
+
+def _graph_function(example: np.ndarray, body: Callable[[tf.Tensor], Any]) -> Any:
+    signature = [tf.TensorSpec((None, example.shape[1]), tf.float32, name="observation")]
+    return tf.function(body, input_signature=signature, autograph=False)
+
+
+def trace_phi(prior: Prior, example: np.ndarray) -> None:
+    """Raises if this Φ cannot become part of a graph."""
+    _graph_function(example, lambda obs: prior.symbolic(obs, tf_ops)).get_concrete_function()
 
 
 def write_savedmodel(
     module: Any, path: Path, example: np.ndarray, with_value: bool
 ) -> Callable[[np.ndarray], Arrays]:
     """Write plain TensorFlow operations, and return a function that runs what was written."""
-    signature = [tf.TensorSpec((None, example.shape[1]), tf.float32, name="observation")]
-
-    def function(body: Callable[[tf.Tensor], Any]) -> Any:
-        return tf.function(body, input_signature=signature, autograph=False)
-
+    function = partial(_graph_function, example)
     signatures = {"serving_default": function(lambda observation: {"action": module(observation)})}
     if with_value:
         signatures["value"] = function(lambda observation: {"value": module.value(observation)})

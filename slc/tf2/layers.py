@@ -21,6 +21,13 @@ class Activation(keras.layers.Layer):
     def call(self, x: tf.Tensor) -> Any:
         return ACTIVATIONS[self.kind](x, tf_ops)
 
+    def save_own_variables(self, store: Any) -> None:
+        """Its name goes with the weights, which would fit any other activation just as well."""
+        store["kind"] = np.frombuffer(self.kind.encode(), np.uint8)
+
+    def load_own_variables(self, store: Any) -> None:
+        self.kind = bytes(np.asarray(store["kind"])).decode()
+
 
 class Chain(keras.layers.Layer):
     """Layers in a row. `keras.Sequential` would trace itself, which doubles the time to build."""

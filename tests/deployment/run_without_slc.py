@@ -46,7 +46,7 @@ def state_dict(path):
 
     w = {k.removeprefix("pi."): v for k, v in torch.load(path, weights_only=True).items()}
     is_ppo, low, high = "log_std" in w, w["scaling.action_low"], w["scaling.action_high"]
-    activation = getattr(torch, path.with_name("activation.txt").read_text())
+    activation = getattr(torch, bytes(w["net.1._extra_state"].tolist()).decode())
 
     def run(obs):
         x = (torch.from_numpy(obs) - w["scaling.obs_mean"]) * w["scaling.obs_gain"]

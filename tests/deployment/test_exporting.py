@@ -28,8 +28,6 @@ def exported(lopsided_runs, tmp_path_factory):
         run.agent.export(root / name / "served", format="savedmodel")
         for file in ("m.pt", "m.pt2", "m.onnx"):
             run.agent.export(root / name / file)
-        activation = run.agent.config.settings.activation["actor"]
-        (root / name / "activation.txt").write_text(activation)
     np.save(root / "observations.npy", OBS)
     script = Path(__file__).with_name("run_without_slc.py")
     done = subprocess.run([sys.executable, script, root], capture_output=True, text=True)
@@ -137,10 +135,11 @@ def test_an_unknown_format_or_suffix_is_refused(agent):
         agent.export("model.tflite")
 
 
-def test_a_numpy_phi_exports_its_actions_and_says_that_the_value_is_left_out():
+@pytest.mark.parametrize("numpy_phi", [lambda obs: phi(obs, np), lambda obs, xp: phi(obs, np)])
+def test_a_numpy_phi_exports_its_actions_and_says_that_the_value_is_left_out(numpy_phi):
     import tensorflow as tf
 
-    agent = short_run("ppo_phi", env=Lopsided, phi=lambda obs: phi(obs, np)).agent
+    agent = short_run("ppo_phi", env=Lopsided, phi=numpy_phi).agent
     with pytest.warns(UserWarning, match=r"phi\(obs, xp\)"):
         path = agent.export("served", format="savedmodel")
     assert list(tf.saved_model.load(str(path)).signatures) == ["serving_default"]

@@ -29,7 +29,9 @@ def assert_is_like(module, agent):
 
 def fresh_module(algo, backend, **again):
     kind = getattr(importlib.import_module(f"slc.{backend}"), REGISTRY[algo].module)
-    return kind(Lopsided.observation_space, Lopsided.action_space, hidden_sizes=[16, 16], **again)
+    # Not the run's activation: the weights bring their own.
+    shape = {"hidden_sizes": [16, 16], "activation": "sigmoid"}
+    return kind(Lopsided.observation_space, Lopsided.action_space, **shape, **again)
 
 
 @pytest.fixture
