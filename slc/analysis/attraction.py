@@ -16,7 +16,6 @@ from slc.analysis.landmarks import Landmarks, landmarks, settable
 from slc.analysis.pictures import draw_region, picture
 from slc.analysis.trials import MAX_EPISODES, seeds_for
 from slc.errors import PlantError, SettingsError
-from slc.training.episodes import MAX_PLANTS
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -79,7 +78,7 @@ def region_of_attraction(
         **criteria: As for `check_stability`.
     """
     seeds_for(1, seed)
-    with bench_for(agent, env, MAX_PLANTS, criteria_from(criteria)) as bench:
+    with bench_for(agent, env, MAX_EPISODES, criteria_from(criteria)) as bench:
         known = landmarks(bench.plant)
         if states is None:
             low, high, center = _box(bounds, known, bench.plant.name)

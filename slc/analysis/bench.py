@@ -11,7 +11,7 @@ import numpy as np
 
 from slc.agent import Agent
 from slc.analysis.criteria import MIN_STEPS, Criteria
-from slc.analysis.drift import drifting, last_fifth
+from slc.analysis.drift import Drift, cost_ahead, drift, last_fifth
 from slc.analysis.trials import controller_of, opened, source_for
 from slc.errors import SettingsError
 from slc.plants.adapter import AdaptedPlant
@@ -42,7 +42,9 @@ class Outcomes:
     """Terminated as a failure, or overflowed."""
     arrived: np.ndarray
     """Terminated at the goal."""
-    drifting: np.ndarray
+    leaving: np.ndarray
+    growing: np.ndarray
+    cost_ahead: np.ndarray
     first_obs: np.ndarray
     last_obs: np.ndarray
     mean_cost: np.ndarray
@@ -57,8 +59,12 @@ class Outcomes:
             "terminated": self.crashed,
             "short": short,
             "costly": costly,
-            "drifting": ran & ~short & ~costly & self.drifting.any(axis=1),
+            "drifting": ran & ~short & ~costly & self.drifting(tolerance).any(axis=1),
         }
+
+    def drifting(self, tolerance: float) -> np.ndarray:
+        """Which observations grow away: unabated, or slowing but taking the cost past its limit."""
+        return np.asarray(self.growing | (self.leaving & (self.cost_ahead > tolerance)[:, None]))
 
     def bad(self, tolerance: float) -> np.ndarray:
         return np.asarray(np.any(list(self.faults(tolerance).values()), axis=0))
@@ -77,11 +83,15 @@ class Bench:
         return self.plants[0]
 
     def play(
-        self, seeds: Sequence[int], options: Sequence[dict[str, Any]] | None = None
+        self,
+        seeds: Sequence[int],
+        options: Sequence[dict[str, Any]] | None = None,
+        keep: Sequence[str] = (),
     ) -> Iterator[Episode]:
         for plant in self.plants:
             plant.max_steps = self.steps
-        return play(controller_of(self.agent), self.plants, seeds, options, allow_overflow=True)
+        controller = controller_of(self.agent)
+        return play(controller, self.plants, seeds, options, allow_overflow=True, keep=keep)
 
     def outcomes(self, episodes: Iterable[Episode]) -> Outcomes:
         rows, sums, counts = [], np.zeros(self.steps), np.zeros(self.steps)
@@ -121,15 +131,20 @@ class Bench:
             raise SettingsError(NEGATIVE_COST)
         return outcomes, outcomes.bad(limit)
 
+    def ending(self, episode: Episode) -> tuple[bool, bool]:
+        """Whether it arrived at the goal, and whether it crashed."""
+        arrived = episode.terminated and self.criteria.ends_at_goal
+        return arrived, episode.overflowed or (episode.terminated and not arrived)
+
     def _summary(self, episode: Episode, cost: np.ndarray) -> dict[str, Any]:
         criteria, length = self.criteria, len(episode.signals)
-        arrived = episode.terminated and criteria.ends_at_goal
-        crashed = episode.overflowed or (episode.terminated and not arrived)
-        drift = np.zeros(self.plant.obs_size, bool)
+        arrived, crashed = self.ending(episode)
+        moving, ahead = Drift(*np.zeros((2, self.plant.obs_size), bool)), 0.0
         if length >= MIN_STEPS and not (crashed or arrived):
             obs = np.array(episode.obs[1:])
             obs[:, list(criteria.may_drift)] = 0.0
-            drift = drifting(obs, criteria.drift_share)
+            ahead = cost_ahead(cost)
+            moving = drift(obs, criteria.drift_share, cost_rises=ahead > 0)
         return {
             "first_cost": math.nan if crashed and length <= 1 else cost[0],
             "final_cost": 0.0 if arrived else cost[-last_fifth(length) :].mean(),
@@ -138,7 +153,8 @@ class Bench:
             "length": length,
             "crashed": crashed,
             "arrived": arrived,
-            "drifting": drift,
+            **moving._asdict(),
+            "cost_ahead": ahead,
             "first_obs": episode.obs[0],
             "last_obs": episode.obs[-1],
         }

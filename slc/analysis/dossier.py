@@ -12,7 +12,7 @@ from slc.agent import Agent
 from slc.analysis.attraction import Region, region_of_attraction
 from slc.analysis.bench import Bench, bench_for
 from slc.analysis.criteria import Criteria
-from slc.analysis.landmarks import landmarks, tracked
+from slc.analysis.landmarks import TRACKING, landmarks, tracked
 from slc.analysis.lyapunov import Candidate, candidate_for
 from slc.analysis.response import Response, measure
 from slc.analysis.robustness import DISTURBANCES, Robustness, plan, run_sweep
@@ -55,6 +55,7 @@ class Dossier:
     robustness: list[Robustness | str]
 
 
+@np.errstate(all="ignore")
 def gather(
     folder: Path,
     agent: Agent,
@@ -68,12 +69,12 @@ def gather(
     history = as_columns(read_progress(folder)) if (folder / PROGRESS).exists() else {}
     with bench_for(agent, None, len(seeds), criteria) as bench:
         candidate = candidate_for(agent, lyapunov, bench.plant)
-        episodes = bench.play(seeds)
-        first = list(itertools.islice(episodes, _RESPONSE_EPISODES))
-        stability = weigh(bench, itertools.chain(first, episodes), candidate)
+        first = list(bench.play(seeds[:_RESPONSE_EPISODES], keep=TRACKING))
+        rest = bench.play(seeds[_RESPONSE_EPISODES:])
+        stability = weigh(bench, itertools.chain(first, rest), candidate)
         good = [e for i, e in enumerate(first) if i not in stability.bad_episodes][:_GOOD_TRACES]
         failed = stability.bad_episodes[: _BAD_TRACES + _GOOD_TRACES - len(good)]
-        shown = good + list(bench.play([seeds[i] for i in failed]))
+        shown = good + list(bench.play([seeds[i] for i in failed], keep=TRACKING))
         return Dossier(
             agent,
             bench.plant.name,

@@ -9,10 +9,14 @@ from typing import Any
 import numpy as np
 from gymnasium.envs.classic_control.pendulum import PendulumEnv
 
+from slc.errors import PlantError
 from slc.plants import CartPoleCost, Oscillator, Plant
 from slc.plants.adapter import AdaptedPlant
 from slc.plants.base import CostPlant
 from slc.training.episodes import Episode
+
+TRACKING = ("state_of_interest", "reference")
+"""The keys of `info` under which a plant reports what it tracks."""
 
 
 @dataclass(frozen=True)
@@ -83,13 +87,17 @@ def landmarks(adapted: AdaptedPlant) -> Landmarks:
 
 def tracked(adapted: AdaptedPlant, episode: Episode) -> tuple[np.ndarray, np.ndarray] | None:
     """The tracked quantities and their references, a row for each moment, if the plant has any."""
-    keys = ("state_of_interest", "reference")
-    infos = episode.infos if keys[0] in episode.infos[0] else episode.infos[1:]
-    if infos and all(key in infos[0] and key in infos[-1] for key in keys):
-        value, reference = (
-            np.array([info[key] for info in infos], float).reshape(len(infos), -1) for key in keys
-        )
-        return value, np.broadcast_to(reference, value.shape)
+    columns = [episode.infos[key] for key in TRACKING]
+    moments = min(map(len, columns))  # a reset need not report them
+    if moments and moments >= len(episode.signals):
+        try:
+            value, reference = (np.array(c[-moments:], float).reshape(moments, -1) for c in columns)
+            return value, np.broadcast_to(reference, value.shape)
+        except (TypeError, ValueError) as error:
+            raise PlantError(
+                f"{' and '.join(TRACKING)} in the info of {adapted.name} should be numbers "
+                f"of one shape: {error}"
+            ) from None
     plant = adapted.env.unwrapped
     if isinstance(plant, PendulumEnv) and adapted.env.observation_space == plant.observation_space:
         obs = np.array(episode.obs)

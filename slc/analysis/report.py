@@ -174,6 +174,7 @@ def _draw_learning(dossier: Dossier, label: str, axes: Any) -> None:
         if line.runs:
             curves.draw(axes, line, name, color=color)
     axes.set(xlabel="Plant steps", ylabel=label)
+    axes.locator_params("x", nbins=4)
     axes.grid(alpha=0.25)
     if axes.get_lines():
         axes.legend(frameon=False)
@@ -192,5 +193,5 @@ def _draw_trace(dossier: Dossier, trace: Trace, axes: Any) -> None:
         start = max(line[0] for line in lines if len(line)) or values.max()
         axes.set_yscale("log")
         axes.set_ylim(max(axes.get_ylim()[0], start / _LOG_RANGE), 3 * values.max())
-        axes.yaxis.set_major_formatter("{x:.3g}")
+        axes.yaxis.set_major_formatter("{x:g}")
         axes.minorticks_off()

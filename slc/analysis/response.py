@@ -10,7 +10,7 @@ import numpy as np
 from slc.analysis.bench import Bench, bench_for
 from slc.analysis.criteria import Share, criteria_from, valid
 from slc.analysis.drift import last_fifth
-from slc.analysis.landmarks import landmarks, tracked
+from slc.analysis.landmarks import TRACKING, landmarks, tracked
 from slc.analysis.trials import seeds_for
 from slc.training.episodes import Episode
 
@@ -80,22 +80,23 @@ def step_response(
     """
     seeds, band = seeds_for(episodes, seed), valid("band", band, Share)
     with bench_for(agent, env, episodes, criteria_from(criteria)) as bench:
-        return measure(bench, bench.play(seeds), band)
+        return measure(bench, bench.play(seeds, keep=TRACKING), band)
 
 
+@np.errstate(all="ignore")
 def measure(bench: Bench, episodes: Iterable[Episode], band: float = BAND) -> Response:
     known, low, high = landmarks(bench.plant), bench.plant.fit.low, bench.plant.fit.high
     margin = _AT_LIMIT * (high - low)
     figures, saturation, failed = [], [], []
     for episode in episodes:
-        arrived = episode.terminated and bench.criteria.ends_at_goal
-        failed.append(episode.overflowed or (episode.terminated and not arrived))
+        arrived, crashed = bench.ending(episode)
+        failed.append(crashed)
         actions = np.array(episode.actions or [low])
         saturation.append(((actions <= low + margin) | (actions >= high - margin)).mean(axis=0))
         if pair := tracked(bench.plant, episode):
             errors, tail = (pair[0] - pair[1]).T, 1 if arrived else last_fifth(len(actions))
             lost = (math.inf, math.nan, math.nan)
-            figures.append([lost if failed[-1] else _figures(e, tail, band) for e in errors])
+            figures.append([lost if crashed else _figures(e, tail, band) for e in errors])
     table = np.array(figures) if figures else np.empty((len(failed), 0, 3))
     settling, overshoot, error = np.moveaxis(table, 2, 0)
     return Response(

@@ -11,7 +11,7 @@ from slc.analysis.bench import Bench, Outcomes, bench_for
 from slc.analysis.bounds import rate_bounds
 from slc.analysis.criteria import criteria_from
 from slc.analysis.drift import last_fifth
-from slc.analysis.equilibrium import ClosedLoop, equilibrium_near, why_not_linearisable
+from slc.analysis.equilibrium import equilibrium_near, why_not_linearisable
 from slc.analysis.lyapunov import Candidate, candidate_for, largest_alpha3, why_none
 from slc.analysis.trials import seeds_for
 from slc.analysis.verdict import Stability
@@ -57,7 +57,11 @@ def weigh(bench: Bench, episodes: Iterable[Episode], candidate: Candidate | None
     alpha3 = alpha3_bound = None
     if candidate is not None and obstacle is None:
         alpha3, alpha3_bound, obstacle = _decrease(candidate, outcomes, criteria.confidence)
-    ran = ~outcomes.crashed
+    ran, loop = ~outcomes.crashed, None
+    notes = [why_none(bench.agent)] * (candidate is None) + _notes(bench, outcomes)
+    if not (bad.all() or criteria.ends_at_goal or why_not_linearisable(bench.agent, bench.plant)):
+        loop = equilibrium_near(bench.agent, bench.plant, _typical(outcomes.last_obs[~bad]))
+        notes += ["No equilibrium was found near the ends of the episodes."] * (loop is None)
     return Stability(
         episodes=count,
         steps=int(outcomes.length[ran].max(initial=0)) or bench.steps,
@@ -65,7 +69,7 @@ def weigh(bench: Bench, episodes: Iterable[Episode], candidate: Candidate | None
         faults={name: int(which.sum()) for name, which in faults.items()},
         bad_episodes=np.flatnonzero(bad).tolist(),
         failure_bounds=rate_bounds(int(bad.sum()), count, criteria.confidence),
-        drifting=names[outcomes.drifting[faults["drifting"]].any(axis=0)].tolist(),
+        drifting=names[outcomes.drifting(tolerance)[faults["drifting"]].any(axis=0)].tolist(),
         cost_tolerance=tolerance,
         first_cost=float(outcomes.mean_cost[0]) if ran.any() else math.nan,
         final_cost=float(outcomes.final_cost[ran].mean()) if ran.any() else math.nan,
@@ -73,9 +77,9 @@ def weigh(bench: Bench, episodes: Iterable[Episode], candidate: Candidate | None
         lyapunov=None if candidate is None else candidate.name,
         alpha3=alpha3,
         alpha3_bound=alpha3_bound,
-        closed_loop=_where_it_ends(bench, outcomes.last_obs[~bad]),
+        closed_loop=loop,
         obstacle=obstacle,
-        notes=[why_none(bench.agent)] * (candidate is None) + _notes(bench, outcomes),
+        notes=notes,
     )
 
 
@@ -108,16 +112,9 @@ def _decrease(
         return *largest_alpha3(start, end, outcomes, confidence), None
 
 
-def _where_it_ends(bench: Bench, ends: np.ndarray) -> ClosedLoop | None:
-    """The equilibrium by which the good episodes end."""
-    if (
-        not len(ends)
-        or bench.criteria.ends_at_goal
-        or why_not_linearisable(bench.agent, bench.plant)
-    ):
-        return None
-    typical = ends[np.abs(ends - np.median(ends, axis=0)).sum(axis=1).argmin()]
-    return equilibrium_near(bench.agent, bench.plant, typical)
+def _typical(rows: np.ndarray) -> np.ndarray:
+    """The row nearest the median, which itself may lie between two equilibria."""
+    return np.asarray(rows[np.abs(rows - np.median(rows, axis=0)).sum(axis=1).argmin()])
 
 
 def _notes(bench: Bench, outcomes: Outcomes) -> list[str]:

@@ -1,19 +1,23 @@
 """Putting an agent, or any function, in front of fresh plants."""
 
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from typing import Any
 
 import numpy as np
+from gymnasium.envs.classic_control.pendulum import PendulumEnv
 
 from slc.agent import Agent
 from slc.errors import SettingsError
 from slc.job import require_same_spaces
+from slc.plants import CartPoleCost, Oscillator
 from slc.plants.adapter import AdaptedPlant
 from slc.plants.source import PlantSource
 from slc.training.episodes import MAX_PLANTS, BatchPolicy, PlainController
 
 MAX_EPISODES = 1_000_000
+MAX_LIGHT_PLANTS = 100
+"""For plants so quick that the policy's calls would otherwise take as long as their steps."""
 
 
 def controller_of(agent: Any) -> BatchPolicy | PlainController:
@@ -60,9 +64,11 @@ def seeds_for(episodes: int, seed: int) -> range:
 def opened(agent: Any, source: PlantSource, episodes: int) -> Iterator[list[AdaptedPlant]]:
     """Enough plants to play this many episodes in batches. They are closed afterwards."""
     with ExitStack() as stack:
-        plants = source.copies(min(episodes, MAX_PLANTS))
-        for plant in plants:
-            stack.callback(plant.close)
+        first = stack.enter_context(closing(source.make()))
         if isinstance(agent, Agent):
-            require_same_spaces(agent.config, plants[0])
+            require_same_spaces(agent.config, first)
+        light = isinstance(first.env.unwrapped, CartPoleCost | Oscillator | PendulumEnv)
+        plants = source.copies(min(episodes, MAX_LIGHT_PLANTS if light else MAX_PLANTS), first)
+        for plant in plants[1:]:
+            stack.callback(plant.close)
         yield plants

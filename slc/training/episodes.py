@@ -1,7 +1,7 @@
 """Playing whole episodes with a fixed controller, several plants at a time."""
 
 import copy
-import re
+import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from slc.errors import PlantError
-from slc.plants.adapter import AdaptedPlant
+from slc.plants.adapter import AdaptedPlant, NotFiniteError
 
 MAX_PLANTS = 20
 """Enough to spread the cost of a policy's call, and few enough for a heavy simulator."""
@@ -20,16 +20,22 @@ BatchPolicy = Callable[[np.ndarray], np.ndarray]
 
 @dataclass
 class Episode:
-    """One episode. `obs` and `infos` begin at the reset, so they have one entry more."""
+    """One episode. `obs` begins at the reset, so it has one entry more."""
 
     obs: list[np.ndarray]
-    infos: list[dict[str, Any]]
+    infos: dict[str, list[Any]]
+    """For each key that was asked for, its value in each `info` that had it."""
     actions: list[np.ndarray] = field(default_factory=list)
     """As the controller asked for them, before the plant's bounds."""
     signals: list[float] = field(default_factory=list)
     terminated: bool = False
     overflowed: bool = False
     """Whether the plant's numbers stopped being finite. That step is not recorded."""
+
+    def note(self, info: dict[str, Any]) -> None:
+        for key, values in self.infos.items():
+            if key in info:
+                values.append(copy.copy(info[key]))  # the plant may change it in place
 
 
 @dataclass(frozen=True)
@@ -44,7 +50,7 @@ class PlainController:
 
     def __call__(self, plant: AdaptedPlant) -> np.ndarray:
         action = np.array(self.function(copy.copy(plant.raw)), float).ravel()
-        if action.shape != plant.fit.low.shape or np.isnan(action).any():
+        if action.shape != plant.fit.low.shape or any(map(math.isnan, action.tolist())):
             raise PlantError(
                 f"The controller returned {action}, but {plant.name} takes "
                 f"{len(plant.fit.low)} finite number(s)."
@@ -57,11 +63,14 @@ def play(
     plants: Sequence[AdaptedPlant],
     seeds: Sequence[int],
     options: Sequence[dict[str, Any] | None] | None = None,
+    *,
     allow_overflow: bool = False,
+    keep: Sequence[str] = (),
 ) -> Iterator[Episode]:
     """One episode for each seed, in order. `options[i]` goes to episode i's reset.
 
     With `allow_overflow`, a step that gives NaN or infinity ends its episode instead of raising.
+    `keep` names the entries of `info` to record.
     """
     stateful = isinstance(controller, PlainController) and controller.has_memory
     width = 1 if stateful else len(plants)
@@ -71,7 +80,9 @@ def play(
         wave = []
         for plant, i in zip(plants[:width], range(first, len(seeds)), strict=False):
             obs, info = plant.reset(seed=int(seeds[i]), options=options[i] if options else None)
-            wave.append((plant, Episode([obs], [info])))
+            episode = Episode([obs], {key: [] for key in keep})
+            episode.note(info)
+            wave.append((plant, episode))
         running = wave
         while running:
             running = _step(controller, running, allow_overflow)
@@ -84,24 +95,28 @@ def _step(
     allow_overflow: bool,
 ) -> list[tuple[AdaptedPlant, Episode]]:
     if isinstance(controller, PlainController):
-        actions: Any = [controller(plant) for plant, _ in running]
+        actions = np.array([controller(plant) for plant, _ in running])
     else:
         actions = controller(np.array([episode.obs[-1] for _, episode in running]))
-    still_running = []
-    for (plant, episode), action in zip(running, actions, strict=True):
+    fitted, still_running = running[0][0].fit(actions), []
+    # A plant whose action has the shape () takes an array too, not the scalar that a row would be.
+    rows = fitted if fitted.ndim > 1 else map(np.asarray, fitted)
+    for pair, asked, action in zip(running, actions, rows, strict=True):
+        plant, episode = pair
         try:
-            obs, signal, episode.terminated, truncated, info = plant.step(action)
-        except PlantError as error:
-            if not (allow_overflow and re.search("returned -?(nan|inf) as|OverflowE", str(error))):
+            obs, signal, episode.terminated, truncated, info = plant.step_fitted(action)
+        except NotFiniteError:
+            if not allow_overflow:
                 raise
             episode.overflowed = True
             continue
         episode.obs.append(obs)
-        episode.infos.append(info)
-        episode.actions.append(action)
+        episode.actions.append(asked)
         episode.signals.append(signal)
+        if episode.infos:
+            episode.note(info)
         if not (episode.terminated or truncated):
-            still_running.append((plant, episode))
+            still_running.append(pair)
     return still_running
 
 

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from slc.analysis.drift import drifting
+from slc.analysis.drift import drift
 from tests.analysis.loops import rotation
 
 
@@ -12,7 +12,7 @@ def share_drifting(A, push=0.0, process=0.0, sensor=0.0, seen=slice(None), unit=
         x = x @ A.T + push + rng.normal(0, process, x.shape)
         rows.append(x + rng.normal(0, sensor, x.shape))
     obs = offset + unit * np.array(rows)[..., seen]
-    return np.mean([drifting(obs[:, i], 0.002).any() for i in range(100)])
+    return np.mean([drift(obs[:, i], 0.002).growing.any() for i in range(100)])
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,6 @@
 """Step-response figures, and the closed loop's eigenvalues."""
 
+import gymnasium as gym
 import numpy as np
 import pytest
 
@@ -78,3 +79,18 @@ def test_a_plant_that_tracks_nothing_says_so():
 def test_eigenvalues_that_would_mislead_are_refused(controller, plant, message):
     with pytest.raises(slc.SlcError, match=message):
         slc.closed_loop(controller, plant)
+
+
+def test_a_users_plant_may_reuse_its_info_and_report_nothing_at_reset():
+    class Tracking(gym.Wrapper):
+        def __init__(self):
+            super().__init__(Halving())
+            self.info = {"state_of_interest": np.zeros(1), "reference": 0.0}
+
+        def step(self, action):
+            obs, *rest, _ = self.env.step(action)
+            self.info["state_of_interest"][:] = obs
+            return obs, *rest, self.info
+
+    response = slc.step_response(idle, Tracking, 1, steps=50)
+    assert response.settling_time.item() == 6  # the first power of ½ under 2%

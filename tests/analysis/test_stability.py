@@ -59,6 +59,20 @@ def test_an_untrained_policy_fails():
     assert slc.check_stability(short_run(steps=1).agent).verdict == "not stable"
 
 
+def creeping():
+    """The second state is at 0.05 when the episode ends, and slowing, on its way to 0.09."""
+    return slc.Plant(
+        lambda x, u: [x[0] / 2, 0.984 * x[1] + 0.016 * 0.09],
+        dt=1,
+        discrete=True,
+        action_bounds=(-1, 1),
+        start_bounds=([-1, 0], [1, 0]),
+        Q=1,
+        R=0,
+        max_steps=25,
+    )
+
+
 def hold_hanging(obs):
     return -2 * obs[2]
 
@@ -73,6 +87,7 @@ def hold_hanging(obs):
         pytest.param(idle, linear(rotation(1, 12)), "costly", id="undamped"),
         pytest.param(idle, linear(1.001), "costly", id="slow divergence"),
         pytest.param(idle, linear(np.diag([0.5, 1.001]), Q=[1, 0]), "drifting", id="free of cost"),
+        pytest.param(idle, creeping, "drifting", id="slowly towards a large offset"),
         pytest.param(idle, linear(1e8), "terminated", id="overflow"),
     ],
 )

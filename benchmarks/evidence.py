@@ -1,0 +1,72 @@
+"""The default check beside its plant's own steps, and the default report beside its training."""
+
+import argparse
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+import gymnasium as gym
+import numpy as np
+
+import slc
+from slc.analysis.bench import bench_for
+from slc.analysis.criteria import Criteria
+
+PLANTS = {"Pendulum-v1": [], "slc/CartPoleCost-v1": ["--preset", "cartpole"]}
+
+
+def seconds(work: Callable[[], object]) -> float:
+    start = time.perf_counter()
+    work()
+    return time.perf_counter() - start
+
+
+def command(*arguments: object) -> float:
+    line = [sys.executable, "-m", "slc", *map(str, arguments)]
+    return seconds(partial(subprocess.run, line, check=True, stdout=subprocess.DEVNULL))
+
+
+def bare_steps(agent: slc.Agent, episodes: int) -> Callable[[], None]:
+    """The floor: the plant alone, replaying the actions of the check's own episodes."""
+    with bench_for(agent, None, episodes, Criteria()) as bench:
+        played = [list(bench.plant.fit(np.array(e.actions))) for e in bench.play(range(episodes))]
+    plant = gym.make(agent.config.env, max_episode_steps=bench.steps, disable_env_checker=True)
+
+    def replay() -> None:
+        for seed, actions in enumerate(played):
+            plant.reset(seed=seed)
+            for action in actions:
+                plant.step(action)
+
+    return replay
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--backend", default="pytorch", help="The backend that trains.")
+    parser.add_argument("--steps", type=int, help="Train this long instead, for a smoke test.")
+    parser.add_argument("--repeats", type=int, default=5, help="The best of these counts.")
+    options = parser.parse_args()
+    flags = ["--backend", options.backend, "--seed", 0]
+    flags += ["--steps", options.steps] if options.steps else []
+    for name, preset in PLANTS.items():
+        with tempfile.TemporaryDirectory() as scratch:
+            folder = Path(scratch, "run")
+            training = command("train", "latc", "--env", name, "--out", folder, *preset, *flags)
+            report = command("report", folder)
+            agent = slc.load(folder)
+        jobs = (partial(slc.check_stability, agent), bare_steps(agent, 100))
+        check, floor = np.min([[*map(seconds, jobs)] for _ in range(options.repeats)], axis=0)
+        print(name)
+        print(f"  check_stability {check:.2f} s, the plant's steps {floor:.2f} s", end="")
+        print(f": ratio {check / floor:.2f} (target: at most 2)")
+        print(f"  slc report {report:.1f} s, slc train {training:.1f} s", end="")
+        print(f": ratio {report / training:.2f} (target: under 1)")
+
+
+if __name__ == "__main__":
+    main()
