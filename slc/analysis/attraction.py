@@ -121,8 +121,8 @@ def _box(bounds: Any, known: Landmarks, plant: str) -> tuple[np.ndarray, np.ndar
         return rows[0], rows[1], rows.mean(axis=0)
     if known.low is None or known.high is None or known.center is None:
         raise SettingsError(
-            f"slc does not know the states of {plant}. Pass bounds=(low, high) or states= to "
-            'slc.region_of_attraction, and let its reset start from options["state"].'
+            f"slc does not know the states of {plant}. Pass bounds=(low, high) in Python, "
+            'and let its reset start from options["state"].'
         )
     return known.low, known.high, known.center
 

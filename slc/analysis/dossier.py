@@ -62,7 +62,7 @@ def gather(
     seeds: range,
     criteria: Criteria,
     lyapunov: Any,
-    points: int,
+    grid: dict[str, Any],
     sweep_seeds: range,
 ) -> Dossier:
     refuse_used_seeds(agent, seeds)
@@ -84,9 +84,7 @@ def gather(
             _traces(bench, shown, candidate, stability.cost_tolerance),
             [False] * len(good) + [True] * len(failed),
             landmarks(bench.plant).dt,
-            _or_why_not(
-                region_of_attraction, agent, points=points, seed=seeds[0], **vars(criteria)
-            ),
+            _or_why_not(region_of_attraction, agent, seed=seeds[0], **grid, **vars(criteria)),
             _sweeps(bench, sweep_seeds),
         )
 

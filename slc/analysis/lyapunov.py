@@ -52,7 +52,9 @@ def largest_alpha3(
 
     Over an episode the terms in L telescope, so α₃ = E[L(start) - L(end)] / E[sum of costs].
     """
-    fall, cost = start - end, outcomes.total_cost
+    # A critic knows nothing about the states past a failure, so a crash never counts as a fall.
+    fall = np.where(outcomes.crashed, np.minimum(start - end, 0), start - end)
+    cost = outcomes.total_cost
     if not (np.isfinite(fall).all() and 0 < cost.sum() < math.inf):
         return math.nan, math.nan
     return float(fall.sum() / cost.sum()), ratio_lower_bound(fall, cost, confidence)

@@ -24,6 +24,7 @@ from slc.errors import SettingsError
 from slc.loading import load
 from slc.plants.phi import stored_phi
 from slc.runs.atomic import atomic_file
+from slc.trainer import Run
 
 MAX_RUNS = 12
 _STYLE = {"font.size": 9, "svg.fonttype": "none", "svg.hashsalt": "slc", "lines.markersize": 5}
@@ -35,13 +36,14 @@ _LOG_RANGE = 1e8
 
 
 def report(
-    folders: str | Path | Sequence[str | Path],
+    folders: str | Path | Run | Sequence[str | Path | Run],
     out: str | Path | None = None,
     *,
     env: Any = None,
     episodes: int = 100,
     seed: int = 0,
     points: int = 11,
+    bounds: Any = None,
     sweep_episodes: int = 10,
     lyapunov: Any = None,
     phi: Any = None,
@@ -51,21 +53,21 @@ def report(
     """Write the page, and return its path.
 
     Args:
-        folders: One run's folder, or several.
+        folders: One run or its folder, or several.
         out: An .html file. By default report.html, in the run's folder if there is only one.
         env: The plant, if not the run's own.
         episodes: For the stability check.
         seed: Episode i resets with seed + i.
         points: Along each axis of the region of attraction.
+        bounds: (low, high) of the state, for the region of attraction of your own plant.
         sweep_episodes: At each magnitude of each disturbance.
         lyapunov: As for `check_stability`.
         phi: As for `load`.
         actor_critic: As for `load`.
         **criteria: As for `check_stability`.
     """
-    paths = [
-        Path(f).expanduser() for f in ([folders] if isinstance(folders, str | Path) else folders)
-    ]
+    listed = [folders] if isinstance(folders, str | Path | Run) else folders
+    paths = [one.dir if isinstance(one, Run) else Path(one).expanduser() for one in listed]
     if not 1 <= len(paths) <= MAX_RUNS:
         raise SettingsError(f"A report takes 1 to {MAX_RUNS} runs, not {len(paths)}.")
     target = Path(out or (paths[0] if len(paths) == 1 else Path()) / "report.html").expanduser()
@@ -73,7 +75,7 @@ def report(
         raise SettingsError(f"The report is a web page, so give it an .html file, not {target}.")
     count = valid("sweep_episodes", sweep_episodes, Annotated[Whole, Field(ge=1, le=MAX_EPISODES)])
     how = (seeds_for(episodes, seed), criteria_from(criteria), lyapunov)
-    detail = (valid("points", points, Points), seeds_for(count, seed))
+    detail = ({"points": valid("points", points, Points), "bounds": bounds}, seeds_for(count, seed))
     agents = [load(path, env=env, phi=phi, actor_critic=actor_critic) for path in paths]
     dossiers = [
         gather(path, agent, *how, *detail) for path, agent in zip(paths, agents, strict=True)

@@ -49,10 +49,14 @@ class PlainController:
         return callable(getattr(self.function, "reset", None))
 
     def __call__(self, plant: AdaptedPlant) -> np.ndarray:
-        action = np.array(self.function(copy.copy(plant.raw)), float).ravel()
+        returned = self.function(copy.copy(plant.raw))
+        try:
+            action = np.array(returned, float).ravel()
+        except (TypeError, ValueError):
+            action = np.array([math.nan])
         if action.shape != plant.fit.low.shape or any(map(math.isnan, action.tolist())):
             raise PlantError(
-                f"The controller returned {action}, but {plant.name} takes "
+                f"The controller returned {returned!r}, but {plant.name} takes "
                 f"{len(plant.fit.low)} finite number(s)."
             )
         return action

@@ -63,6 +63,7 @@ def test_a_plant_with_no_time_limit_still_ends():
         ((idle, Halving, 10**9), "episodes"),
         ((idle, Halving, 1, -1), "seed"),
         ((lambda obs: [0, 0], Halving), "takes 1 finite"),
+        ((lambda obs: "up", Halving), "returned 'up'"),
         ((lambda obs: np.nan, Halving), "takes 1 finite"),
     ],
 )

@@ -39,7 +39,7 @@ def test_runs_stand_side_by_side_in_one_self_contained_page():
     hostile = "<u>a$^$"
     first = short_run(out=hostile, exp_name="<script>x</script>")
     second = short_run("ppo", env="slc/CartPoleCost-v1", out="b")
-    page = Page(slc.report([first.dir, second.dir], **SMALL))
+    page = Page(slc.report([first, second.dir], **SMALL))
 
     for run in (first, second):
         for reason in slc.check_stability(run.agent, episodes=5).reasons:
@@ -73,6 +73,8 @@ def test_what_cannot_be_measured_is_explained():
     assert "does not know the states" in page.text
     assert "Not measured. The cost was negative" in page.text
     assert (run.dir / "report.html").is_file()
+    page = Page(slc.report(run, env=Halving, bounds=(-1, 1), **SMALL))
+    assert "ignores reset(options" in page.text
 
 
 @pytest.fixture

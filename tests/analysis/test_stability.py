@@ -144,6 +144,11 @@ def test_a_function_that_does_not_fall_withholds_the_verdict():
         assert slc.check_stability(idle, linear(0.5), lyapunov=lyapunov).verdict == "not shown"
 
 
+def test_a_crash_is_no_lyapunov_decrease():
+    result = slc.check_stability(idle, partial(Halving, doomed=1), lyapunov=lambda x: x[0] ** 2)
+    assert result.alpha3 == 0
+
+
 def test_termination_is_failure_unless_it_is_the_goal():
     plant = partial(Halving, doomed=1)
     assert slc.check_stability(idle, plant).verdict == "not stable"
