@@ -14,6 +14,8 @@ from slc.analysis.equilibrium import ClosedLoop
 
 STABLE, NOT_SHOWN, NOT_STABLE = "stable", "not shown", "not stable"
 CAVEAT = "This is statistical evidence over the plant's start distribution, not a proof."
+_NOTICEABLE = 0.0025
+"""Under a quadratic cost, an error of 5% of the first."""
 
 
 class Finding(NamedTuple):
@@ -152,6 +154,8 @@ class Stability:
         if self.decay_rate and self.decay_rate < 1:
             half_life = math.log(0.5) / math.log(self.decay_rate)
             text += f" While it falls, it halves every {half_life:.3g} steps."
+        if _NOTICEABLE * self.first_cost < self.final_cost <= self.cost_tolerance:
+            text += " It has not died out entirely: see the steady-state error for what remains."
         return [Finding(None, text)]
 
     def _decrease(self) -> list[Finding]:

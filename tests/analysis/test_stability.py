@@ -105,6 +105,14 @@ def test_a_falling_lyapunov_function_does_not_excuse_an_offset():
     assert not result.stable
 
 
+def test_an_offset_within_the_tolerance_is_pointed_out():
+    result = slc.check_stability(lambda x: 0.02, linear(0.5))
+    assert result.stable
+    assert result.final_cost == pytest.approx(0.04**2)
+    assert any("has not died out" in reason for reason in result.reasons)
+    assert not slc.check_stability(lambda x: 0.02, linear(0.5), cost_share=0.01).stable
+
+
 def test_failing_from_a_tenth_of_the_starts_fails():
     plant = linear(1.25, action_bounds=(-0.225, 0.225), limits=(-2, 2), max_steps=50)  # holds ±0.9
     result = slc.check_stability(lambda x: -1.25 * x, plant, 300)
