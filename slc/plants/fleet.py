@@ -6,6 +6,7 @@ import time
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
+from pickle import PicklingError
 from typing import Any, Protocol
 
 import gymnasium as gym
@@ -17,7 +18,11 @@ from slc.plants.adapter import AdaptedPlant
 from slc.plants.source import PlantSource
 
 Step = tuple[np.ndarray, Sequence[float], Sequence[bool], Sequence[bool]]
-_SECONDS_TO_CLOSE = 3.0
+_SECONDS_TO_CLOSE = 10.0
+_NO_WORKERS = (
+    "A plant's worker process did not start, and has printed why. Workers import your script, "
+    'so it must call slc.run under `if __name__ == "__main__":`.'
+)
 
 
 class Fleet(Protocol):
@@ -52,7 +57,6 @@ class Vector:
 
     def __init__(self, envs: VectorEnv) -> None:
         self.envs = envs
-        self._cut_short = False
 
     def reset(self, seeds: Sequence[int | None]) -> np.ndarray:
         options = {"reset_mask": np.array([seed is not None for seed in seeds])}
@@ -64,27 +68,13 @@ class Vector:
         return obs, rewards.tolist(), terminated.tolist(), truncated.tolist()
 
     def close(self) -> None:
-        envs = self.envs
-        if not (self._cut_short and isinstance(envs, AsyncVectorEnv)):
-            return envs.close()
-        # Gymnasium would first wait for every worker's answer, and one may never come.
-        for pipe in filter(None, envs.parent_pipes):
-            with suppress(OSError):
-                pipe.send(("close", None))
-        deadline = time.monotonic() + _SECONDS_TO_CLOSE
-        for process in envs.processes:
-            process.join(max(deadline - time.monotonic(), 0))
-            process.kill()
-            process.join()
-        envs.closed = True
+        self.envs.close()
 
     def _call(self, method: Any, *args: Any, **kwargs: Any) -> Any:
-        self._cut_short = True
         try:
             result = method(*args, **kwargs)
         except (EOFError, ConnectionError) as error:
             raise PlantError("A plant's worker process died.") from error
-        self._cut_short = False
         infos = result[-1]
         if "error" in infos:
             raise PlantError(infos["error"][infos["_error"]][0])
@@ -115,19 +105,42 @@ def _in_worker(source: PlantSource, index: int, parent: int) -> _Member:
     return _Member(source.make(index))
 
 
-def launch(source: PlantSource, count: int, in_workers: bool) -> Fleet:
-    """Start `count` plants, in this process or each in a spawned one."""
-    off = AutoresetMode.DISABLED
-    if in_workers:
+class _Workers(AsyncVectorEnv):
+    def __init__(self, source: PlantSource, count: int) -> None:
+        self.parent_pipes, self.processes = [], []
         makers = [partial(_in_worker, source, i, os.getpid()) for i in range(count)]
         try:
-            return Vector(AsyncVectorEnv(makers, context="spawn", autoreset_mode=off))
+            super().__init__(makers, context="spawn", autoreset_mode=AutoresetMode.DISABLED)
+        except BaseException:
+            self.close()
+            raise
+
+    def close_extras(self, timeout: float | None = None, terminate: bool = False) -> None:
+        """Gymnasium would first wait for every worker's answer, and one may never come."""
+        for pipe in filter(None, self.parent_pipes):
+            with suppress(OSError):
+                pipe.send(("close", None))
+        deadline = time.monotonic() + _SECONDS_TO_CLOSE
+        for process in self.processes:
+            if process.pid is not None:
+                process.join(max(deadline - time.monotonic(), 0))
+                process.kill()
+                process.join()
+
+
+def launch(source: PlantSource, count: int, in_workers: bool) -> Fleet:
+    """Start `count` plants, in this process or each in a spawned one."""
+    if in_workers:
+        try:
+            return Vector(_Workers(source, count))
         except (EOFError, ConnectionError) as error:
+            raise PlantError(_NO_WORKERS) from error
+        except (TypeError, PicklingError) as error:
             raise PlantError(
-                "The plants' worker processes did not start. They import your script, "
-                'so it must call slc.run under `if __name__ == "__main__":`.'
+                f"The function that makes the plant cannot be sent to a worker: {error}."
             ) from error
     plants = source.copies(count)
     if count == 1:
         return Solo(plants[0])
-    return Vector(SyncVectorEnv([partial(_Member, plant) for plant in plants], autoreset_mode=off))
+    members = [partial(_Member, plant) for plant in plants]
+    return Vector(SyncVectorEnv(members, autoreset_mode=AutoresetMode.DISABLED))

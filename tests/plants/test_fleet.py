@@ -3,6 +3,7 @@ import os
 import shutil
 import subprocess
 import sys
+import threading
 from pathlib import Path
 
 import gymnasium as gym
@@ -83,6 +84,32 @@ def test_a_fault_in_a_worker_is_reported_and_progress_saved(spoil, message):
     with pytest.raises(PlantError, match=f"(?s){message}.*step 17 .*Progress is saved"):
         short_run(env=lambda: Probe(spoil=spoil), num_envs=2, vectorization_mode="async")
     assert not multiprocessing.active_children()
+
+
+def test_a_worker_that_cannot_make_its_plant_ends_the_others():
+    def make():
+        if multiprocessing.parent_process():
+            os.mkdir("the_only_licence")
+        return Probe()
+
+    with pytest.raises(PlantError, match="did not start"):
+        short_run(env=make, num_envs=2, vectorization_mode="async")
+    assert not multiprocessing.active_children()
+
+
+def test_a_function_that_cannot_reach_a_worker_is_named():
+    lock = threading.Lock()
+    with pytest.raises(PlantError, match=r"cannot be sent to a worker.*lock"):
+        short_run(env=lambda: lock and Probe(), vectorization_mode="async")
+
+
+def test_workers_close_their_plants():
+    class Tidy(Probe):
+        def close(self):
+            Path(f"closed_{os.getpid()}").touch()
+
+    short_run(env=Tidy, num_envs=2, vectorization_mode="async", steps=2)
+    assert len(list(Path().glob("closed_*"))) == 3
 
 
 def python(*arguments):
