@@ -38,7 +38,8 @@ class FailureCharge:
         else:
             has_penalty = last_cost > _MARGIN * self.worst_step
             charge = np.where(has_penalty, self.total / max(self.steps, 1) * horizon, ceiling)
-        return np.maximum(last_cost, charge)
+        # More than the ceiling adds no incentive, and a plant's last step can cost anything.
+        return np.clip(last_cost, charge, ceiling or np.inf)
 
     def note(self, rows: Arrays, experience: Experience, gamma: float, episode_limit: int) -> None:
         """Take in `rows`, the newest of the experience."""

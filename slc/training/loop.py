@@ -3,7 +3,7 @@
 import math
 import threading
 from collections.abc import Callable
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any, ClassVar
 
 import numpy as np
@@ -112,11 +112,24 @@ class Loop:
         return {name: learning_rate(settings, name, self.steps) for name in names}
 
     def owed(self, rows: Arrays) -> np.ndarray:
-        """Each step's cost, raised on termination if failure is charged for."""
+        """Each step's cost, or on termination the failure's, if that is charged for."""
         cost: np.ndarray = rows["cost"]
         if self.settings.termination != "failure":
             return cost
         return np.where(rows["terminated"], self.failure.owed(cost, self.horizon), cost)
+
+    @staticmethod
+    def usual_cost(rows: Arrays) -> float:
+        """The mean size of a step's cost. Last steps, which can be wild, count only if no others cost."""
+        sizes = np.abs(rows["cost"])
+        ongoing = sizes[~rows["terminated"]]
+        return float(ongoing.mean() if ongoing.any() else sizes.mean() if sizes.any() else 0.0)
+
+    def fix_value_scale(self, size: float) -> None:
+        """Set the unit of value, once, from the first steps that cost anything."""
+        if size > 0 and not self.counters.value_scale_fixed:
+            self.scaling = replace(self.scaling, value_scale=float(size))
+            self.counters.value_scale_fixed = True
 
     def absorb(self) -> Arrays:
         """Fit the scaling and the failure charge to the newest transitions, and return those."""

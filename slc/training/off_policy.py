@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import replace
 
 import numpy as np
 
@@ -47,7 +46,7 @@ class OffPolicyLoop(Loop):
         horizon = getattr(settings, "horizon_length", 0)
         if experience.ticks - experience.oldest < horizon:
             return
-        self._fix_cost_scale(self.absorb()["cost"])
+        self.fix_value_scale(self.usual_cost(self.absorb()))
 
         shape = (settings.steps_per_update, settings.batch_size)
         positions = experience.draw(self.rng, shape, max(horizon, 1))
@@ -61,7 +60,7 @@ class OffPolicyLoop(Loop):
         scaled = {
             "obs": network_obs(self.scaling, batches["obs"]),
             "next_obs": network_obs(self.scaling, batches["next_obs"]),
-            "cost": batches["cost"] / self.scaling.value_scale,
+            "cost": (batches["cost"] if horizon else np.minimum(batches["cost"], owed)) / self.scaling.value_scale,
             "owed": owed / self.scaling.value_scale,
             "noise": self.rng.standard_normal(noise_shape, np.float32),
         }
@@ -69,9 +68,3 @@ class OffPolicyLoop(Loop):
         # Logged in the plant's units, like `agent.value`.
         for name in metrics.keys() & {"LVals", "Q1Vals"}:
             metrics[name] *= self.scaling.value_sign * self.scaling.value_scale
-
-    def _fix_cost_scale(self, costs: np.ndarray) -> None:
-        """Set the unit of cost, once, from the first steps that cost anything."""
-        if not self.counters.value_scale_fixed and costs.any():
-            self.scaling = replace(self.scaling, value_scale=float(np.abs(costs).mean()))
-            self.counters.value_scale_fixed = True

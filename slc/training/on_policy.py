@@ -87,10 +87,8 @@ class OnPolicyLoop(Loop):
             reward, size = before - self._phi(rows["next_obs"]), np.abs(before).mean()
         else:
             reward = -self.owed(rows)
-            size = np.abs(rows["cost"]).mean() * self.horizon
-        if not self.counters.value_scale_fixed and size > 0:
-            self.scaling = replace(self.scaling, value_scale=float(size))
-            self.counters.value_scale_fixed = True
+            size = self.usual_cost(rows) * self.horizon
+        self.fix_value_scale(size)
         return np.asarray(reward)
 
     def _advantages_and_targets(
