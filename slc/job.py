@@ -125,12 +125,10 @@ def assemble(
         len(low),
         storage_dtype(config.observation_space),
     )
-    updates, every = algorithm.loop.block_shape(settings)
-    _check_sizes(config, experience, updates)
+    _check_sizes(config, experience, algorithm.loop.block_size(settings))
     networks = networks_for(config, config.backend, job.custom)
     update = algorithm.family.update(settings, networks)
-    planned = updates * max(settings.steps - getattr(settings, "update_after", 0), 0) // every
-    learner = backend_part(config.backend, "learner").Learner(update, settings.device, planned)
+    learner = backend_part(config.backend, "learner").Learner(update, settings.device)
     rng = np.random.default_rng(settings.seed)
     parameters = networks.initial(rng) if start is None else networks.flat(start.weights)
     on_negative = partial(_stop_on_negative_cost, config) if is_lyapunov(settings) else None

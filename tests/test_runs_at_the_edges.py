@@ -103,10 +103,7 @@ def test_a_callback_that_evaluates_does_not_change_the_run(algo):
 @pytest.mark.parametrize(("backend", "other"), [("pytorch", "tensorflow"), ("tf2", "torch")])
 def test_a_backend_trains_without_the_other_and_without_a_compiler(backend, other):
     script = (
-        "import sys, slc.pytorch.learner as learner; learner.RECORD_FROM = 0\n"
-        if backend == "pytorch"
-        else "import sys\n"
-    ) + (
+        "import sys\n"
         f"from tests.short_runs import short_run; short_run(backend={backend!r})\n"
         f"assert {other!r} not in sys.modules"
     )

@@ -132,7 +132,7 @@ class Perceptrons:
         actor = unpack(parameters["actor"], self.shapes["actor"], numpy_ops)
         critic = unpack(parameters["critic"], self.shapes["critic"], numpy_ops)
         depth = 2 * len(self.body.activations)
-        views = {}
+        views: Arrays = {}
         for i in range(0, depth, 2):
             views |= {f"pi.net.{i}.weight": actor[i].T, f"pi.net.{i}.bias": actor[i + 1]}
         views |= self.head_views(actor[depth:])

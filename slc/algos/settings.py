@@ -5,7 +5,7 @@ The checks, the command line's flags, config.json and the settings page all deri
 
 import copy
 import dataclasses
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import cache
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar
@@ -179,9 +179,7 @@ class PpoSettings(Settings):
 S = TypeVar("S", bound=Settings)
 
 
-@cache
-def _adapter(kind: type[Settings]) -> TypeAdapter[Any]:
-    return TypeAdapter(kind)
+_adapter: Callable[[Any], TypeAdapter[Any]] = cache(TypeAdapter)
 
 
 def checked(kind: type[S], values: Mapping[str, Any]) -> S:

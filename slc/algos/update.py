@@ -15,6 +15,8 @@ class Update(Protocol):
     @property
     def networks(self) -> Networks: ...
 
+    def __hash__(self) -> int: ...
+
     def initial(self, parameters: Arrays) -> Arrays:
         """The whole learner state (float32 arrays), given the "actor" and "critic" vectors."""
 

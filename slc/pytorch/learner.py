@@ -1,11 +1,6 @@
-"""Runs a block of updates, eagerly or from a recording of one whole update.
+"""Runs a block of updates: from a recording of one update, or eagerly for custom networks."""
 
-A recording holds the backward pass as plain operations and replays without Python or autograd.
-It takes a second to make and no C++ compiler, where `torch.compile` takes half a minute and one.
-"""
-
-import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from functools import lru_cache
 
@@ -18,23 +13,21 @@ from slc.algos.update import Update
 from slc.errors import SettingsError
 from slc.pytorch.onednn import fast_products
 from slc.pytorch.ops import torch_ops
+from slc.pytorch.recording import Step, record
 
-RECORD_FROM = 2000
-"""Planned updates from which recording repays its second."""
 _THREADS_FROM = 10_000_000  # weights × batch size; below it, threads cost more than they save
 
-Step = Callable[..., tuple[Tensor, ...]]
 Shapes = tuple[tuple[str, tuple[int, ...]], ...]
 
 
 class Learner:
-    def __init__(self, update: Update, device: str, planned: int) -> None:
+    def __init__(self, update: Update, device: str) -> None:
         self.update, self.device = update, torch.device(device.replace("gpu", "cuda"))
         if self.device.type == "cuda" and (self.device.index or 0) >= torch.cuda.device_count():
             raise SettingsError(
                 f"device={device!r}, but PyTorch finds {torch.cuda.device_count()} GPU(s)."
             )
-        self.records = planned >= RECORD_FROM and isinstance(update.networks, Perceptrons)
+        self.records = isinstance(update.networks, Perceptrons)
 
     def __call__(self, state: Arrays, batches: Arrays) -> tuple[Arrays, dict[str, float]]:
         state_shapes = tuple((name, value.shape) for name, value in state.items())
@@ -73,16 +66,9 @@ def _eager(update: Update, state: Shapes, batch: Shapes, device: torch.device) -
 
 @lru_cache(maxsize=16)
 def _recorded(update: Update, state: Shapes, batch: Shapes, device: torch.device) -> Step:
-    from torch.fx.experimental.proxy_tensor import make_fx  # most of the second
-
     examples = [torch.zeros(shape, device=device) for _, shape in (*state, *batch)]
     products = fast_products() if device.type == "cpu" else {}
-    graph = make_fx(_eager(update, state, batch, device), products)(*examples)
-    graph.graph.eliminate_dead_code()
-    graph.recompile()
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # TorchScript's deprecation, and constants in the trace
-        return torch.jit.trace(graph, examples, check_trace=False)  # type: ignore[no-any-return]
+    return record(_eager(update, state, batch, device), examples, products)
 
 
 @contextmanager

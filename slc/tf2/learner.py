@@ -15,9 +15,7 @@ from slc.tf2.ops import tf_ops
 
 
 class Learner:
-    """`planned`, the number of updates in the run, is unused: compiling always repays here."""
-
-    def __init__(self, update: Update, device: str, planned: int) -> None:
+    def __init__(self, update: Update, device: str) -> None:
         kind, _, index = device.partition(":")
         self.device = f"/{kind.upper()}:{index or 0}"
         if kind == "gpu" and int(index or 0) >= (
@@ -54,7 +52,7 @@ def _block(update: Update, xla: bool) -> Callable[..., Any]:
         return state, totals
 
     # XLA ignores the seeds of random operations, which only a custom actor has.
-    return tf.function(block, jit_compile=xla, autograph=False)  # type: ignore[no-any-return]
+    return tf.function(block, jit_compile=xla, autograph=False)
 
 
 @lru_cache(maxsize=16)

@@ -33,7 +33,7 @@ class Experience:
         require_memory(
             row * capacity, f"A buffer of {capacity:,} steps", "Lower replay_size or rollout_steps."
         )
-        self.columns = {
+        self.columns: Arrays = {
             name: np.zeros((self.length, plants, *shape), dtype)
             for name, (shape, dtype) in kinds.items()
         }
@@ -69,7 +69,7 @@ class Experience:
     def draw(
         self, rng: np.random.Generator, shape: tuple[int, ...], horizon: int = 1
     ) -> np.ndarray:
-        """Random positions (tick × plants + plant) of transitions with `horizon` steps on record."""
+        """Random positions (tick × plants + plant) that have `horizon` steps on record."""
         return rng.integers(
             self.oldest * self.plants, (self.ticks - horizon + 1) * self.plants, shape
         )

@@ -61,8 +61,8 @@ class Loop:
         raise NotImplementedError
 
     @staticmethod
-    def block_shape(settings: Any) -> tuple[int, int]:
-        """The updates in one block, and the steps between blocks."""
+    def block_size(settings: Any) -> int:
+        """The updates in one block."""
         raise NotImplementedError
 
     def due(self) -> int:
@@ -120,7 +120,7 @@ class Loop:
 
     @staticmethod
     def usual_cost(rows: Arrays) -> float:
-        """The mean size of a step's cost. Last steps, which can be wild, count only if no others cost."""
+        """The mean size of a step's cost, without the last steps (which can be wild) if it can."""
         sizes = np.abs(rows["cost"])
         ongoing = sizes[~rows["terminated"]]
         return float(ongoing.mean() if ongoing.any() else sizes.mean() if sizes.any() else 0.0)
@@ -154,7 +154,7 @@ class Loop:
         if broken:
             raise DivergenceError(
                 f"Training diverged at step {self.steps:,}: {', '.join(broken)} turned NaN or "
-                "infinite. Try lower learning rates, normalize=True, or limits on the plant's state."
+                "infinite. Try lower learning rates, normalize=True, or limits on the state."
             )
         self.state = state
         self.counters.blocks.append(metrics)

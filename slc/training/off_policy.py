@@ -19,8 +19,8 @@ class OffPolicyLoop(Loop):
         return settings.replay_size
 
     @staticmethod
-    def block_shape(settings: SacSettings) -> tuple[int, int]:
-        return settings.steps_per_update, settings.update_every
+    def block_size(settings: SacSettings) -> int:
+        return settings.steps_per_update
 
     def due(self) -> int:
         every = self.settings.update_every
@@ -60,7 +60,8 @@ class OffPolicyLoop(Loop):
         scaled = {
             "obs": network_obs(self.scaling, batches["obs"]),
             "next_obs": network_obs(self.scaling, batches["next_obs"]),
-            "cost": (batches["cost"] if horizon else np.minimum(batches["cost"], owed)) / self.scaling.value_scale,
+            "cost": (batches["cost"] if horizon else np.minimum(batches["cost"], owed))
+            / self.scaling.value_scale,
             "owed": owed / self.scaling.value_scale,
             "noise": self.rng.standard_normal(noise_shape, np.float32),
         }

@@ -25,9 +25,8 @@ class OnPolicyLoop(Loop):
         return settings.rollout_steps
 
     @staticmethod
-    def block_shape(settings: PpoSettings) -> tuple[int, int]:
-        minibatches = math.ceil(settings.rollout_steps / settings.batch_size)
-        return settings.update_epochs * minibatches, settings.rollout_steps
+    def block_size(settings: PpoSettings) -> int:
+        return settings.update_epochs * math.ceil(settings.rollout_steps / settings.batch_size)
 
     def due(self) -> int:
         # The run's last steps make a short rollout, if they are enough to learn from.
