@@ -1,4 +1,4 @@
-"""Large matrix products through oneDNN, which on AMD processors is twice as fast as MKL."""
+"""Large products through oneDNN, which uses AVX-512 on AMD processors where MKL does not."""
 
 from collections.abc import Callable
 from typing import Any
@@ -10,8 +10,9 @@ _FROM_SIZE = 96  # on each side of a product; below it, oneDNN's set-up eats the
 
 
 def fast_products() -> dict[Any, Callable[..., Any]]:
-    """Replacements for PyTorch's products, as a decomposition table for `make_fx`."""
-    if not torch.backends.mkldnn.is_available():
+    """What to record in place of PyTorch's products. Without AVX-512, MKL is the faster."""
+    backends = torch.backends
+    if not backends.mkldnn.is_available() or backends.cpu.get_cpu_capability() != "AVX512":
         return {}
     aten = torch.ops.aten
     return {
