@@ -80,19 +80,20 @@ def race(run) -> None:
 
     # Our defaults, as far as each peer has the setting. We divide costs by their first mean, 6.
     like_ours = {
-        "learning_rate": 2e-3,
+        "learning_rate": 4e-3,
         "batch_size": 128,
         "gamma": 0.98,
-        "tau": 0.02,
+        "tau": 0.05,
         "learning_starts": 499,
         "train_freq": 50,
         "gradient_steps": 50,
         "ent_coef": "auto_0.1",
+        "target_entropy": -2.0,
         "reward_unit": 6,
         "policy_kwargs": {"net_arch": [64, 64]},
     }
     sbx_only = {
-        "qf_learning_rate": 3e-3,
+        "qf_learning_rate": 6e-3,
         "policy_kwargs": {"net_arch": [64, 64], "layer_norm": True},
     }
     trials = {backend: trial(backend, "latc", 10_000, {}) for backend in OURS}

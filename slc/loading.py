@@ -10,7 +10,7 @@ from slc.backends import backend_name
 from slc.errors import RunFolderError, SettingsError
 from slc.job import needs_phi
 from slc.keywords import CustomClass
-from slc.plants.phi import CUSTOM, prior_from
+from slc.plants.phi import CUSTOM, prior_from, stored_phi
 from slc.runs.archive import read_tree
 from slc.runs.checkpoint import STATE, understood
 from slc.runs.config import CONFIG, Config, read_config
@@ -63,6 +63,8 @@ def prior_again(config: Config, phi: Any) -> Prior | None:
         return None
     if isinstance(stored, str) and ":" in stored:
         raise RunFolderError(f"{CONFIG} names code to import as phi. Pass it as phi= instead.")
+    if callable(phi) and stored_phi(phi) != stored:
+        raise SettingsError("This run keeps the Φ that it was trained with, so leave phi out.")
     return prior_from(stored)
 
 

@@ -56,6 +56,7 @@ def lac_update(settings: LacSettings, networks: Networks) -> LacUpdate:
         alpha3=settings.alpha3,
         target_entropy=settings.target_entropy,
         finite_horizon=settings.horizon_length > 0,
+        relative_error=settings.relative_error and is_lyapunov(settings),
         alpha=settings.alpha,
         labda=settings.labda,
     )

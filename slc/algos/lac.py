@@ -48,6 +48,7 @@ class LacUpdate:
     alpha3: float
     target_entropy: float
     finite_horizon: bool
+    relative_error: bool
     alpha: float = field(compare=False)
     labda: float = field(compare=False)
 
@@ -69,6 +70,7 @@ class LacUpdate:
             batch["action"],
             self._target(state, batch, xp),
             xp,
+            self.relative_error,
         )
         critic = adam.step("critic", gradient, rates[1])
 

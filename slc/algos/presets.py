@@ -16,6 +16,7 @@ SLC_SAC: Preset = {
     "batch_size": 256,
     "replay_size": 1_000_000,
     "alpha": 0.99,
+    "entropy_per_action": -1.0,
     "gamma": 0.99,
     "polyak": 0.995,
     "lr_a": 1e-4,
@@ -27,7 +28,12 @@ SLC_SAC: Preset = {
     "termination": "neutral",
     "keep_best": False,
 }
-SLC_LAC: Preset = SLC_SAC | {"labda": 0.99, "alpha3": 0.2, "lr_labda": 3e-4}
+SLC_LAC: Preset = SLC_SAC | {
+    "labda": 0.99,
+    "alpha3": 0.2,
+    "lr_labda": 3e-4,
+    "relative_error": False,
+}
 
 CARTPOLE: Preset = {"steps": 15_000}
 OSCILLATOR: Preset = {

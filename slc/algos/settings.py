@@ -77,10 +77,10 @@ class Settings:
     output_activation: OutputActivations = setting(
         {}, "Activation of the actor's last hidden layer; under 'critic', of a critic's last layer."
     )
-    lr_a: NonNegative = setting(2e-3, _LR_A)
+    lr_a: NonNegative = setting(4e-3, _LR_A)
     lr_a_final: NonNegative = setting(1e-10, _FINAL)
     lr_a_decay_type: Decay | None = setting(None, _DECAY)
-    lr_c: NonNegative = setting(3e-3, _LR_C)
+    lr_c: NonNegative = setting(6e-3, _LR_C)
     lr_c_final: NonNegative = setting(1e-10, _FINAL)
     lr_c_decay_type: Decay | None = setting(None, _DECAY)
     lr_decay_type: Decay = setting(
@@ -119,17 +119,17 @@ class Settings:
 class SacSettings(Settings):
     """SAC's settings, which LAC and LATC extend."""
 
-    start_steps: Count = setting(500, "Steps of uniform random actions at the start.")
+    start_steps: Count = setting(1500, "Steps of uniform random actions at the start.")
     update_after: Count = setting(500, "Steps before the first update.")
     update_every: Size = setting(50, "Steps between blocks of updates.")
     steps_per_update: Size = setting(50, "Updates in one block.")
     replay_size: Size = setting(1_000_000, "Transitions that the replay buffer holds at most.")
-    polyak: Fraction = setting(0.98, "Share of the target networks kept at each update.")
+    polyak: Fraction = setting(0.95, "Share of the target networks kept at each update.")
     alpha: Positive = setting(0.1, "First value of the temperature α.")
     adaptive_temperature: bool = setting(True, "Learn α.")
     target_entropy: Number | None = setting(None, "Entropy that α steers to, over all actions.")
-    entropy_per_action: Number = setting(-1.0, "Sets target_entropy when that is None.")
-    lr_alpha: NonNegative = setting(3e-3, "Learning rate of log α.")
+    entropy_per_action: Number = setting(-2.0, "Sets target_entropy when that is None.")
+    lr_alpha: NonNegative = setting(1e-2, "Learning rate of log α.")
     lr_alpha_final: NonNegative = setting(1e-10, _FINAL)
     lr_alpha_decay_type: Decay | None = setting(None, _DECAY)
 
@@ -142,6 +142,9 @@ class LacSettings(SacSettings):
     labda: Annotated[Positive, Field(le=1)] = setting(0.99, "First value of the multiplier λ.")
     horizon_length: Annotated[Count, Field(le=10_000)] = setting(
         0, "Train L on the sum of this many costs. 0 means the discounted target."
+    )
+    relative_error: bool = setting(
+        True, "Fit L's relative error, so that it is as accurate near the equilibrium as far off."
     )
     lr_labda: NonNegative = setting(3e-4, "Learning rate of log λ.")
     lr_labda_final: NonNegative = setting(1e-10, _FINAL)

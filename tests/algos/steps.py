@@ -15,7 +15,9 @@ def array(tensor):
 
 def eager_step(backend, update, state, batch):
     xp = ops_of(backend)
-    tensors = [{k: xp.asarray(np.array(v, np.float32)) for k, v in x.items()} for x in (state, batch)]
+    tensors = [
+        {k: xp.asarray(np.array(v, np.float32)) for k, v in x.items()} for x in (state, batch)
+    ]
     state, metrics = update(*tensors, xp)
     return {k: array(v) for k, v in state.items()}, {k: float(array(v)) for k, v in metrics.items()}
 

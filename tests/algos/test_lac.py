@@ -40,7 +40,8 @@ def as_recorded(algo, **changes):
     """The update and the state that the reference was recorded with."""
     family, weights = REGISTRY[algo].family, REFERENCE[algo]["weights"]
     shape = {"hidden_sizes": REFERENCE["hidden_sizes"], "activation": "relu", "normalize": False}
-    values = REFERENCE["settings"] | shape | {"horizon_length": 0} | changes
+    values = REFERENCE["settings"] | shape | {"horizon_length": 0, "relative_error": False}
+    values |= changes
     settings = checked(family.settings, values)
     bounds = np.array(REFERENCE["action_low"]), np.array(REFERENCE["action_high"])
     networks = family.networks(settings, REGISTRY[algo].critics, 3, *bounds)

@@ -6,7 +6,7 @@ from gymnasium.utils.env_checker import check_env
 from scipy.linalg import expm
 
 import slc
-from benchmarks.unseen_plants import PLANTS
+from benchmarks.plants import SEEN, UNSEEN
 from slc.plants import set_parameter
 
 
@@ -114,9 +114,9 @@ def test_a_faulty_description_is_named(keywords, message):
 
 
 @pytest.mark.filterwarnings("ignore:.*(infinity|symmetric and normalized)")
-@pytest.mark.parametrize("name", PLANTS)
-def test_each_example_is_a_gymnasium_plant_that_its_lqr_settles(name):
-    plant = PLANTS[name]()
+@pytest.mark.parametrize("make", SEEN + UNSEEN)
+def test_each_example_is_a_gymnasium_plant_that_its_lqr_settles(make):
+    plant = make()
     check_env(plant, skip_render_check=True)
     assert not slc.evaluate(plant.lqr(), plant, episodes=10).terminated.any()
     spread = plant.start_high - plant.start_low

@@ -57,7 +57,9 @@ def test_blocks_come_on_time_and_have_the_size_asked_for(algo):
 
 
 def test_costs_are_in_units_of_the_first_steps_that_cost_anything():
-    blocks = taped("latc", [0] * 50 + [300] * 25 + [900] * 25, False, normalize=True, max_ep_len=100)
+    blocks = taped(
+        "latc", [0] * 50 + [300] * 25 + [900] * 25, False, normalize=True, max_ep_len=100
+    )
     assert not blocks[0].batches["owed"].any()
     assert np.unique(blocks[-1].batches["owed"]) == pytest.approx([0, 1, 3])
 

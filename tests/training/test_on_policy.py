@@ -132,7 +132,9 @@ def first_fit(phi, sign=-1):
     settings = {"steps": 500, "rollout_steps": 500, "max_ep_len": 5, "gamma": 0.8, "lr_c": 0}
     settings |= {"gae_lambda": 0.9, "keep_best": False, "phi_scale": None, "reward": "env"}
     opt_type = "minimize" if sign > 0 else None
-    return short_run("ppo_phi", env=lambda: Decay(sign), phi=phi, opt_type=opt_type, **settings).agent
+    return short_run(
+        "ppo_phi", env=lambda: Decay(sign), phi=phi, opt_type=opt_type, **settings
+    ).agent
 
 
 @pytest.mark.parametrize("sign", [-1, 1])

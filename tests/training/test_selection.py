@@ -11,7 +11,8 @@ from tests.training.blocks import Tape
 
 
 @pytest.mark.parametrize(
-    ("termination", "cost_sign", "best"), [("failure", -1, 4), ("neutral", -1, 1), ("failure", 1, 2)]
+    ("termination", "cost_sign", "best"),
+    [("failure", -1, 4), ("neutral", -1, 1), ("failure", 1, 2)],
 )
 def test_fewest_failures_win_then_the_best_return_then_the_later_epoch(
     monkeypatch, termination, cost_sign, best
