@@ -61,7 +61,7 @@ def levitator():
 
 
 def reactor():
-    """Strongly nonlinear: a cooling jacket holds an exothermic stirred tank at its unstable point."""
+    """Strongly nonlinear: a cooling jacket holds an exothermic reactor at its unstable point."""
 
     def dynamics(x, u, heating, cooling):  # per minute
         concentration, temperature = x
@@ -144,7 +144,7 @@ UNSEEN = (reactor, flexible_servo, quadrotor)
 
 
 class OddUnits(gym.Wrapper):
-    """Scales each observation and the action by 1e-3 to 1e5, and shifts them by up to 100 ranges."""
+    """Scales observations and actions by 1e-3 to 1e5, after a shift of up to 100 ranges."""
 
     def __init__(self, name: str, seed: int, cost_unit: float) -> None:
         plant, rng = gym.make(name), np.random.default_rng(seed)

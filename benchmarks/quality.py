@@ -47,7 +47,7 @@ def judged(seed: int, algo: str, env, **settings) -> dict[str, float]:
     result = {"score": played.returns.mean(), "early": played.terminated.sum()}
     if env == PENDULUM:
         result["upright"] = upright(agent)
-    if env == PENDULUM or env == CARTPOLE or env in SEEN + UNSEEN:
+    if env in (PENDULUM, CARTPOLE, *SEEN, *UNSEEN):
         result["stable"] = slc.check_stability(agent, env).stable
     return result
 

@@ -94,10 +94,7 @@ def test_the_recording_equals_the_eager_update_with_onednns_products(algo, monke
 
     # They are chosen only on some processors, but are right on all.
     monkeypatch.setattr(torch.backends.cpu, "get_cpu_capability", lambda: "AVX512")
-    product, calls = torch.ops.mkldnn._linear_pointwise, []
-    monkeypatch.setattr(
-        torch.ops.mkldnn, "_linear_pointwise", lambda *args: calls.append(1) or product(*args)
-    )
     backend_part("pytorch", "learner")._recorded.cache_clear()
-    assert_recording_is_faithful(algo, hidden_sizes=[128, 128], batch_size=128)
-    assert calls
+    with torch.profiler.profile() as profile:
+        assert_recording_is_faithful(algo, hidden_sizes=[128, 128], batch_size=128)
+    assert "mkldnn::_linear_pointwise" in {event.name for event in profile.events()}

@@ -33,6 +33,6 @@ def gradients(state):
 
 
 def assert_close(actual, expected, tolerance=1e-5, name=""):
-    """Relative to the largest expected entry, since a sum's rounding is set by its largest terms."""
+    """Relative to the largest expected entry, as a sum's rounding is set by its largest terms."""
     limit = tolerance * np.abs(expected).max()
     np.testing.assert_allclose(array(actual), expected, rtol=0, atol=limit, err_msg=name)

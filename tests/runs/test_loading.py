@@ -126,3 +126,9 @@ def test_loading_imports_nothing_that_the_config_names():
 
 def test_an_experiments_name_stays_inside_the_runs_folder():
     assert short_run(exp_name="../<b>x</b>").dir.resolve().parent == Path("runs").resolve()
+
+
+def test_another_phi_for_a_run_that_keeps_its_own_is_refused():
+    short_run("ppo_phi", out="run")
+    with pytest.raises(slc.SlcError, match="keeps the Φ"):
+        slc.load("run", phi=lambda obs: obs[:, 0])

@@ -85,7 +85,7 @@ class Aim(gym.Env):
 
 
 def test_the_policy_finds_the_best_action_for_each_observation(algo, backend):
-    agent = trained(algo, backend, Aim, steps=1500)
+    agent = trained(algo, backend, Aim, steps=1500, activation="layer_norm_relu")
     assert agent.act([[-1], [1]]).ravel() == pytest.approx([2, 4], abs=0.25)
 
 
@@ -104,7 +104,7 @@ def test_a_maximised_reward_may_have_either_sign(algo):
 @pytest.mark.parametrize("target", [-1.0, 0.0])
 def test_the_temperature_steers_the_entropy_to_its_target(algo, target):
     rows = []
-    keywords = {"adaptive_temperature": True, "alpha": 0.3, "lr_alpha": 0.03, "steps": 1500}
-    keywords |= {"target_entropy": target, "steps_per_epoch": 250}
+    keywords = {"adaptive_temperature": True, "alpha": 0.06, "lr_alpha": 0.03, "steps": 1500}
+    keywords |= {"target_entropy": target, "steps_per_epoch": 250, "activation": "relu"}
     trained(algo, "pytorch", Aim, callback=lambda row, _: rows.append(row), **keywords)
     assert rows[-1]["AverageEntropy"] == pytest.approx(target, abs=0.2)
