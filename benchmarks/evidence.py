@@ -1,10 +1,7 @@
 """The default check beside its plant's own steps, and the default report beside its training."""
 
 import argparse
-import subprocess
-import sys
 import tempfile
-import time
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -13,21 +10,11 @@ import gymnasium as gym
 import numpy as np
 
 import slc
+from benchmarks.timing import command, seconds
 from slc.analysis.bench import bench_for
 from slc.analysis.criteria import Criteria
 
 PLANTS = {"Pendulum-v1": [], "slc/CartPoleCost-v1": ["--preset", "cartpole"]}
-
-
-def seconds(work: Callable[[], object]) -> float:
-    start = time.perf_counter()
-    work()
-    return time.perf_counter() - start
-
-
-def command(*arguments: object) -> float:
-    line = [sys.executable, "-m", "slc", *map(str, arguments)]
-    return seconds(partial(subprocess.run, line, check=True, stdout=subprocess.DEVNULL))
 
 
 def bare_steps(agent: slc.Agent, episodes: int) -> Callable[[], None]:

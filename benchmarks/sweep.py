@@ -5,31 +5,22 @@ The sweep also scores each run and checks its stability, which the commands do n
 
 import argparse
 import json
-import subprocess
-import sys
 import tempfile
-import time
 from dataclasses import asdict
 from pathlib import Path
 
+from benchmarks.timing import command
 from slc.experiments import sweep
 from slc.experiments.pool import available_cores
 from slc.experiments.task import RESULT, Result
 from slc.runs.progress import PROGRESS
 
 
-def seconds(*arguments: object) -> float:
-    start = time.perf_counter()
-    command = [sys.executable, "-m", "slc", *map(str, arguments)]
-    subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
-    return time.perf_counter() - start
-
-
 def training(folder: Path, seeds: int, flags: list[str]) -> None:
     listed = ",".join(map(str, range(seeds)))
-    swept = seconds("sweep", "--algo", "latc", "--seed", listed, "--out", folder / "sweep", *flags)
+    swept = command("sweep", "--algo", "latc", "--seed", listed, "--out", folder / "sweep", *flags)
     in_a_row = sum(
-        seconds("train", "latc", "--seed", seed, "--out", folder / f"train_{seed}", *flags)
+        command("train", "latc", "--seed", seed, "--out", folder / f"train_{seed}", *flags)
         for seed in range(seeds)
     )
     print(f"{seeds} slc train commands in a row  {in_a_row:6.1f} s")
@@ -46,9 +37,9 @@ def bookkeeping(folder: Path) -> None:
         run.dir.mkdir(parents=True)
         (run.dir / PROGRESS).touch()
         (run.dir / RESULT).write_text(json.dumps(asdict(Result(run.seed, 0, "stable", 1, 1.0, 0))))
-    print(f"slc --version (the floor)  {seconds('--version'):6.1f} s")
-    print(f"listing 1,000 runs  {seconds('sweep', file, '--dry-run'):6.1f} s")
-    print(f"summarising 1,000 runs  {seconds('sweep', file):6.1f} s")
+    print(f"slc --version (the floor)  {command('--version'):6.1f} s")
+    print(f"listing 1,000 runs  {command('sweep', file, '--dry-run'):6.1f} s")
+    print(f"summarising 1,000 runs  {command('sweep', file):6.1f} s")
 
 
 def main() -> None:

@@ -51,7 +51,7 @@ _ACTIVATION = "Hidden activation: one, or one each under 'actor' and 'critic'."
 _LR_A, _LR_C = "Actor's learning rate.", "Critics' learning rate."
 _FINAL = "Where that rate ends."
 _DECAY = "That rate's schedule, if not lr_decay_type."
-_KEEP_BEST = "Return the policy with the best test episodes (fewest failures first), not the last."
+_KEEP_BEST = "Return an earlier policy if the last one tests clearly worse than the best."
 
 
 @dataclasses.dataclass(frozen=True)

@@ -77,6 +77,6 @@ class Display:
         for last in rows[-1:]:
             self.say(f"Trained for {last['TotalEnvInteracts']:,.0f} steps in {last['Time']:.1f} s.")
         for kept in (row for row in rows if row["Epoch"] == kept_epoch):
-            which = "last policy" if kept is rows[-1] else f"best policy, from epoch {kept_epoch}"
+            which = "last policy" if kept is rows[-1] else f"policy of epoch {kept_epoch}"
             self.say(f"Kept the {which}: {score_text(kept)}.")
         self.say(f"Run folder: {folder}")

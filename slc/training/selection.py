@@ -10,7 +10,10 @@ from slc.training.episodes import Evaluation, play
 from slc.training.loop import Loop
 
 Policy = dict[str, Any]
-"""As a checkpoint keeps it: weights, scaling, its epoch, and its rank if it was chosen by test."""
+"""As a checkpoint keeps it: weights, scaling, its epoch, and the best rank of any test so far."""
+
+MARGIN = 0.1
+"""A few test episodes cannot tell close policies apart, and the later one is usually the better."""
 
 
 @dataclass
@@ -36,14 +39,15 @@ class Selection:
         )
 
     def consider(self, test: Evaluation | None, epoch: int) -> None:
-        """Fewest failures first, then the lowest cost. Of two equals, the later one."""
+        """Keep the latest policy with the fewest failures and a cost within MARGIN of the best."""
         settings = self.loop.settings
         if test is None or not settings.keep_best:
             return
         failures = test.terminated.sum() if settings.termination == "failure" else 0
         rank = [int(failures), float(self.loop.collector.cost_sign * test.returns.mean())]
-        if self.best is None or rank <= self.best["rank"]:
-            self.best = self.latest(epoch) | {"rank": rank}
+        fewest, lowest = record = min(rank, self.best["rank"]) if self.best else rank
+        if rank <= [fewest, lowest + MARGIN * abs(lowest)]:
+            self.best = self.latest(epoch) | {"rank": record}
 
     def latest(self, epoch: int) -> Policy:
         loop = self.loop

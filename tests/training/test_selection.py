@@ -11,20 +11,27 @@ from tests.training.blocks import Tape
 
 
 @pytest.mark.parametrize(
-    ("termination", "cost_sign", "best"),
-    [("failure", -1, 4), ("neutral", -1, 1), ("failure", 1, 2)],
+    ("termination", "cost_sign", "returns", "kept"),
+    [
+        ("failure", -1, [-1, -9, -5, -5, -7], 4),
+        ("neutral", -1, [-1, -9, -5, -5, -7], 1),
+        ("failure", 1, [-1, -9, -5, -5, -7], 2),
+        ("neutral", -1, [-100, -106, -112, -118], 2),  # small steps down do not add up
+        ("neutral", -1, [100, 80, 95, 85], 3),
+    ],
 )
-def test_fewest_failures_win_then_the_best_return_then_the_later_epoch(
-    monkeypatch, termination, cost_sign, best
+def test_the_latest_policy_with_fewest_failures_and_nearly_the_best_return_is_kept(
+    monkeypatch, termination, cost_sign, returns, kept
 ):
+    """Only the first epoch's episode terminates."""
     monkeypatch.setattr(Selection, "latest", lambda self, epoch: {"epoch": epoch})
     settings = SimpleNamespace(keep_best=True, termination=termination)
     loop = SimpleNamespace(settings=settings, collector=SimpleNamespace(cost_sign=cost_sign))
     selection = Selection(loop, [], 0)
-    for epoch, (total, failed) in enumerate([(-1, 1), (-9, 0), (-5, 0), (-5, 0), (-7, 0)], 1):
-        test = Evaluation(np.array([total]), np.array([10]), np.array([failed], bool))
+    for epoch, total in enumerate(returns, 1):
+        test = Evaluation(np.array([total]), np.array([10]), np.array([epoch == 1]))
         selection.consider(test, epoch)
-    assert selection.kept(5)["epoch"] == best
+    assert selection.kept(len(returns))["epoch"] == kept
 
 
 @pytest.mark.parametrize(("keep_best", "epoch"), [(True, 1), (False, 2)])
