@@ -1,6 +1,7 @@
 """Starting and resuming runs."""
 
 import dataclasses
+import inspect
 from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import Any
@@ -115,8 +116,7 @@ def resume(
                 f"{config.plant_name} was given as a function or an instance. Pass it again as env."
             )
         env = config.env if env is None else env
-        as_trained = env == config.env or (config.env is None and callable(env))
-        source = PlantSource(env, settings.env_kwargs if as_trained else None, settings.max_ep_len)
+        source = config.plant_source(env)
         plant = stack.enter_context(closing(source.make()))
         _require_same_plant(config, plant)
         trainer = Trainer(Job(config, env, prior, custom), source, plant, stack)
@@ -136,9 +136,13 @@ def resume(
 
 
 def _callbacks(callback: Callback | None) -> list[Callback]:
-    if callback is not None and not callable(callback):
-        raise SettingsError("callback should be a function of (metrics, agent).")
-    return [] if callback is None else [callback]
+    if callback is None:
+        return []
+    try:
+        inspect.signature(callback).bind("metrics", "agent")
+    except TypeError:
+        raise SettingsError("callback should be a function of (metrics, agent).") from None
+    return [callback]
 
 
 def _changed(config: Config, backend: str | None, changes: dict[str, Any]) -> Config:

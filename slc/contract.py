@@ -111,6 +111,7 @@ class CustomNetworks:
             self._take_lists = {name for name in self.critics if self._takes_list(name)}
             self._check_shapes(obs, action)
             self._check_noise(obs)
+            self._check_range(obs, low, high)
         self.weights = {
             part: self.trainable(getattr(self.module, part)) for part in ("pi", *self.critics)
         }
@@ -260,6 +261,14 @@ class CustomNetworks:
             if shape != expected:
                 advice = " Flatten it." if shape == "(batch, 1)" else ""
                 raise self._fault(f"{what} should have shape {expected}, not {shape}.{advice}")
+
+    def _check_range(self, obs: Array, low: np.ndarray, high: np.ndarray) -> None:
+        actions, slack = self.read(self.policy(obs, False)[0]), 1e-3 * (high - low) + 1e-6
+        if np.any((actions < low - slack) | (actions > high + slack)):
+            raise self._fault(
+                f"pi's actions reach {actions.min():.3g} to {actions.max():.3g}, outside the "
+                f"action space that the class was given, {low} to {high}. Squash them into it."
+            )
 
     def _check_noise(self, obs: Array) -> None:
         """NumPy's draws would escape the seed, and be frozen into a TensorFlow graph."""

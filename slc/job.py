@@ -11,6 +11,7 @@ import numpy as np
 
 from slc.agent import Agent, networks_for
 from slc.algos.design import is_lyapunov
+from slc.algos.fields import storable
 from slc.algos.priors import Prior
 from slc.algos.scaling import Scaling
 from slc.algos.settings import LacSettings, PpoSettings, SacSettings, Settings
@@ -24,7 +25,7 @@ from slc.plants.phi import choose_phi
 from slc.plants.source import PlantSource
 from slc.plants.spaces import storage_dtype, to_json
 from slc.registry import Algorithm
-from slc.runs.config import Config, storable
+from slc.runs.config import Config
 from slc.training.collector import Collector, NegativeCostError
 from slc.training.experience import Experience
 from slc.training.loop import Loop
@@ -84,7 +85,7 @@ def configure(
         algorithm,
         backend,
         dataclasses.replace(settings, **chosen),
-        env=source.id if storable(settings.env_kwargs) else None,
+        env=source.id,
         plant_name=plant.name,
         observation_space=plant.plant_observation_space,
         action_space=plant.plant_action_space,

@@ -4,6 +4,7 @@ import dataclasses
 import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass
+from inspect import isclass
 from typing import Any
 
 from slc.algos.settings import Settings, checked
@@ -76,8 +77,8 @@ def choose_networks(
     rest = dict(keywords)
     if actor_critic is None:
         return algorithm, None, rest
-    if not callable(actor_critic):
-        raise SettingsError(f"actor_critic should be a class, but is {actor_critic!r}.")
+    if not callable(actor_critic) or (hasattr(actor_critic, "pi") and not isclass(actor_critic)):
+        raise SettingsError(f"actor_critic should be a class, but is {actor_critic!r:.60}.")
     if getattr(actor_critic, "__module__", "") in ("slc.tf2.modules", "slc.pytorch.modules"):
         for other in REGISTRY.values():
             if other.module == actor_critic.__name__ and other.family is algorithm.family:

@@ -63,7 +63,7 @@ def prior_again(config: Config, phi: Any) -> Prior | None:
         return None
     if isinstance(stored, str) and ":" in stored:
         raise RunFolderError(f"{CONFIG} names code to import as phi. Pass it as phi= instead.")
-    if callable(phi) and stored_phi(phi) != stored:
+    if callable(phi) and stored_phi(prior_from(phi).function) != stored:
         raise SettingsError("This run keeps the Φ that it was trained with, so leave phi out.")
     return prior_from(stored)
 

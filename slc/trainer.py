@@ -102,6 +102,8 @@ class Trainer:
                     f"Episodes are cut at {self.plant.max_steps:,} steps; max_ep_len changes that."
                 )
             self._train_or_stop(callbacks, stop)
+        if not self.loop.state["count"]:
+            display.say("The run ended before its first update, so the policy learned nothing.")
         kept = self.selection.kept(record.epoch)
         agent = self._agent(kept)
         with display.waiting("Saving the model"):

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Annotated, Any, Literal
 
 import numpy as np
-from pydantic import BeforeValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field
 
 from slc.algos.ops import ACTIVATIONS
 from slc.errors import unknown
@@ -90,3 +90,26 @@ _Widths = Annotated[
 Widths = Annotated[dict[_Role, _Widths], BeforeValidator(_for_both)]
 Activations = Annotated[dict[_Role, _Activation], BeforeValidator(_for_both)]
 OutputActivations = Annotated[dict[_Role, _Activation | None], BeforeValidator(_for_actor)]
+
+
+def storable(value: Any) -> bool:
+    """Whether JSON holds this value whole (tuples aside, which come back as lists)."""
+    if isinstance(value, dict):
+        return all(isinstance(key, str) and storable(item) for key, item in value.items())
+    if isinstance(value, list | tuple):
+        return all(map(storable, value))
+    return value is None or isinstance(value, str | int | float)
+
+
+def _plain_keywords(keywords: dict[str, Any]) -> dict[str, Any]:
+    """The run must be able to make its plant again from what config.json holds."""
+    plain = {k: v.item() if isinstance(v, np.generic) else v for k, v in keywords.items()}
+    for name in (name for name, value in plain.items() if not storable(value)):
+        raise ValueError(
+            f"{name} cannot be stored with the run. Use numbers, text, lists and dicts, or pass "
+            "env as a function that applies it"
+        )
+    return plain
+
+
+Keywords = Annotated[dict[str, Any], AfterValidator(_plain_keywords)]

@@ -18,6 +18,7 @@ from slc.algos.fields import (
     Decay,
     Device,
     Fraction,
+    Keywords,
     NonNegative,
     Number,
     OutputActivations,
@@ -92,7 +93,7 @@ class Settings:
     max_ep_len: Size | None = setting(
         None, "Replaces the plant's time limit (1,000 if it has none)."
     )
-    env_kwargs: dict[str, Any] = setting({}, "Keywords for making the plant.")
+    env_kwargs: Keywords = setting({}, "Keywords for making the plant. As a flag: '{g: 9.8}'.")
     num_envs: Annotated[Size, Field(le=MAX_ENVS)] = setting(
         1, "Copies of the plant to step at once."
     )

@@ -14,7 +14,8 @@ from slc.analysis.criteria import MIN_STEPS, Criteria
 from slc.analysis.drift import Drift, cost_ahead, drift, last_fifth
 from slc.analysis.trials import controller_of, opened, source_for
 from slc.errors import SettingsError
-from slc.plants.adapter import AdaptedPlant
+from slc.plants.adapter import AdaptedPlant, layers
+from slc.plants.disturbances import TRUE_OBS, ObservationNoise
 from slc.training.episodes import Episode, play
 
 NEGATIVE_COST = (
@@ -91,6 +92,8 @@ class Bench:
         for plant in self.plants:
             plant.max_steps = self.steps
         controller = controller_of(self.agent)
+        if any(isinstance(layer, ObservationNoise) for layer in layers(self.plant.env)):
+            keep = (*keep, TRUE_OBS)
         return play(controller, self.plants, seeds, options, allow_overflow=True, keep=keep)
 
     def outcomes(self, episodes: Iterable[Episode]) -> Outcomes:
@@ -141,7 +144,10 @@ class Bench:
         arrived, crashed = self.ending(episode)
         moving, ahead = Drift(*np.zeros((2, self.plant.obs_size), bool)), 0.0
         if length >= MIN_STEPS and not (crashed or arrived):
-            obs = np.array(episode.obs[1:])
+            # Sensor noise would hide a slow divergence.
+            seen = episode.infos.get(TRUE_OBS, ())
+            clean = np.size(seen) == len(episode.obs) * self.plant.obs_size
+            obs = np.array((seen if clean else episode.obs)[1:], float).reshape(length, -1)
             obs[:, list(criteria.may_drift)] = 0.0
             ahead = cost_ahead(cost)
             moving = drift(obs, criteria.drift_share, cost_rises=ahead > 0)

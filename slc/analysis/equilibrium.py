@@ -40,7 +40,7 @@ class ClosedLoop:
         marginal = self.spectral_radius >= 1 - _MARGIN
         kind = "unstable" if self.unstable else "marginal" if marginal else "locally stable"
         state = ", ".join(f"{x:.3g}" for x in self.state.round(12) + 0.0)
-        roots = ", ".join(f"{z if z.imag else z.real:.4g}" for z in self.eigenvalues)
+        roots = ", ".join(f"{z if z.imag else z.real:.6g}" for z in self.eigenvalues)
         return (
             f"The closed loop's equilibrium at ({state}) is {kind}: its eigenvalues are {roots}, "
             f"with a largest modulus of {self.spectral_radius:.6g}."
@@ -75,7 +75,7 @@ def why_not_linearisable(agent: Any, plant: AdaptedPlant) -> str | None:
     for wrapper in wrappers:
         if not isinstance(wrapper, TimeLimit | OrderEnforcing | PassiveEnvChecker):
             return f"The plant's equations leave out its wrapper {type(wrapper).__name__}."
-    if not isinstance(agent, Agent) and PlainController(agent).has_memory:
+    if not isinstance(agent, Agent) and PlainController(agent).reset:
         return "The controller has a state of its own, which slc cannot linearise."
     return None
 

@@ -10,7 +10,7 @@ def evaluate(agent: Any, env: Any = None, episodes: int = 10, seed: int = 0) -> 
     """Play deterministic episodes; episode i resets with seed + i.
 
     `agent` is an agent, or a function from one observation to one action. A function with a
-    `reset()` method is reset before each episode, and plays them one at a time.
+    `reset()` method is reset before each episode.
     """
     seeds = seeds_for(episodes, seed)
     with opened(agent, source_for(agent, env), episodes) as plants:

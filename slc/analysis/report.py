@@ -19,6 +19,7 @@ from slc.analysis.attraction import Points
 from slc.analysis.criteria import criteria_from, valid
 from slc.analysis.dossier import MAX_PANELS, Dossier, Trace, gather
 from slc.analysis.trials import MAX_EPISODES, seeds_for
+from slc.analysis.until import criteria_of
 from slc.analysis.verdict import CAVEAT
 from slc.errors import SettingsError
 from slc.loading import load
@@ -27,7 +28,13 @@ from slc.runs.atomic import atomic_file
 from slc.trainer import Run
 
 MAX_RUNS = 12
-_STYLE = {"font.size": 9, "svg.fonttype": "none", "svg.hashsalt": "slc", "lines.markersize": 5}
+_STYLE = {
+    "font.size": 9,
+    "axes.formatter.limits": (-3, 4),
+    "svg.fonttype": "none",
+    "svg.hashsalt": "slc",
+    "lines.markersize": 5,
+}
 _CURVES = {
     "Return": {"AverageTestEpRet": "test", "AverageEpRet": "training"},
     "Episode length": {"AverageTestEpLen": "test", "AverageEpLen": "training"},
@@ -74,11 +81,13 @@ def report(
     if target.suffix.lower() not in (".html", ".htm") or target.is_dir():
         raise SettingsError(f"The report is a web page, so give it an .html file, not {target}.")
     count = valid("sweep_episodes", sweep_episodes, Annotated[Whole, Field(ge=1, le=MAX_EPISODES)])
-    how = (seeds_for(episodes, seed), criteria_from(criteria), lyapunov)
+    seeds = seeds_for(episodes, seed)
+    asked = [criteria_from(criteria_of(path) | criteria) for path in paths]
     detail = ({"points": valid("points", points, Points), "bounds": bounds}, seeds_for(count, seed))
     agents = [load(path, env=env, phi=phi, actor_critic=actor_critic) for path in paths]
     dossiers = [
-        gather(path, agent, *how, *detail) for path, agent in zip(paths, agents, strict=True)
+        gather(path, agent, seeds, own, lyapunov, *detail)
+        for path, agent, own in zip(paths, agents, asked, strict=True)
     ]
     page = _render(_names(paths), dossiers, seed, count)
     target.parent.mkdir(parents=True, exist_ok=True)
@@ -109,7 +118,6 @@ def _render(names: list[str], dossiers: list[Dossier], seed: int, sweep_episodes
     return environment.from_string(source).render(
         runs=runs,
         settings=_settings(dossiers),
-        criteria=vars(dossiers[0].stability.criteria),
         seed=seed,
         sweep_episodes=sweep_episodes,
         caveat=CAVEAT,
@@ -128,6 +136,7 @@ def _settings(dossiers: list[Dossier]) -> dict[str, list[str]]:
         }
         if "phi" in values:
             values["phi"] = stored_phi(values["phi"])
+        values |= {f"check: {k}": v for k, v in vars(dossier.stability.criteria).items()}
         tables.append({"algorithm": config.algorithm.name, "backend": config.backend} | values)
     names = dict.fromkeys(name for table in tables for name in table)
     return {name: [str(table.get(name, "")) for table in tables] for name in names}
@@ -163,7 +172,7 @@ def _image(
     figure = pictures.picture(draw, rows=rows, size=(3.9, height))
     # Fixed margins line the panels up, and take half the time of a computed layout.
     figure.set_layout_engine(None)
-    figure.subplots_adjust(0.18, 0.46 / height, 0.96, 1 - (0.1 + 0.2 * (height > 2.5)) / height)
+    figure.subplots_adjust(0.2, 0.46 / height, 0.94, 1 - (0.2 + 0.1 * (height > 2.5)) / height)
     figure.savefig(svg, format="svg", metadata=dict.fromkeys(("Date", "Creator", "Format", "Type")))
     return description, "data:image/svg+xml;base64," + base64.b64encode(svg.getvalue()).decode()
 
@@ -175,7 +184,8 @@ def _draw_learning(dossier: Dossier, label: str, axes: Any) -> None:
         line = curves.curve([dossier.history], column)
         if line.runs:
             curves.draw(axes, line, name, color=color)
-    axes.set(xlabel="Plant steps", ylabel=label)
+    is_cost = label == "Return" and dossier.agent.config.cost_sign > 0
+    axes.set(xlabel="Plant steps", ylabel="Episode cost" if is_cost else label)
     axes.locator_params("x", nbins=4)
     axes.grid(alpha=0.25)
     if axes.get_lines():
@@ -191,7 +201,7 @@ def _draw_trace(dossier: Dossier, trace: Trace, axes: Any) -> None:
     for limit in filter(np.isfinite, trace.limits):
         axes.axhline(limit, **guide)
     values = np.concatenate(lines)
-    if trace.logarithmic and len(values) and values.min() >= 0 and values.max() > 0:
+    if trace.logarithmic and len(values) and 0 <= 100 * values.min() < values.max():
         start = max(line[0] for line in lines if len(line)) or values.max()
         axes.set_yscale("log")
         axes.set_ylim(max(axes.get_ylim()[0], start / _LOG_RANGE), 3 * values.max())

@@ -114,7 +114,7 @@ def _figures(error: np.ndarray, tail: int, band: float) -> tuple[float, float, f
     gap = error - error[-tail:].mean()
     width = band * np.abs(gap).max()
     settled = int(np.flatnonzero(np.abs(gap) > width).max(initial=-1)) + 1
-    overshoot = max((-gap / gap[0]).max(), 0.0) if abs(gap[0]) > width else math.nan
+    overshoot = max(0.0, (-gap / gap[0]).max()) if abs(gap[0]) > width else math.nan
     return (
         settled if settled <= len(error) - tail else math.inf,
         overshoot,

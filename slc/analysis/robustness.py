@@ -177,7 +177,7 @@ def plan(
         )
     clipped = "" if disturbances.can_exceed_limits(plant.env) else " (the plant may clip it)"
     if disturbance == "gain":
-        gains = given or (0.25, 0.5, 2, 4)
+        gains = given or (0.5, 0.8, 1.25, 2)
         return Sweep(disturbance, f"Actuator gain{clipped}", 1, gains, disturbances.ActuatorGain)
     reach = (plant.fit.high - plant.fit.low).reshape(plant.fit.shape) / 2
     in_units = bool(given) or np.ptp(reach) == 0
@@ -201,7 +201,7 @@ def plan(
         disturbance,
         f"Impulse{unit}",
         0,
-        given or [size * x for x in (2, 4, 8, 16)],
+        given or [size * x for x in (0.25, 1, 4, 16)],
         lambda env, push: disturbances.ActionImpulse(env, push * scale, step, either_way=True),
     )
 
@@ -217,7 +217,7 @@ def _parameter_sweep(plant: AdaptedPlant, given: Sequence[float] | None, name: A
         "parameter",
         f"Parameter {name}",
         usual,
-        given or [usual * x for x in (0.5, 0.75, 1.5, 2)],
+        given or [usual * x for x in (0.5, 0.9, 1.1, 2)],
         lambda env, value: disturbances.ChangedParameter(env, name, value),
     )
 

@@ -11,12 +11,13 @@ from slc.analysis.bench import Bench, Outcomes, bench_for
 from slc.analysis.bounds import rate_bounds
 from slc.analysis.criteria import criteria_from
 from slc.analysis.drift import last_fifth
-from slc.analysis.equilibrium import equilibrium_near, why_not_linearisable
+from slc.analysis.equilibrium import ClosedLoop, equilibrium_near, why_not_linearisable
 from slc.analysis.lyapunov import Candidate, candidate_for, largest_alpha3, why_none
 from slc.analysis.trials import seeds_for
 from slc.analysis.verdict import Stability
 from slc.errors import NetworkError, SettingsError
 from slc.job import Job
+from slc.plants.regulation import RegulatedPlant
 from slc.plants.spaces import field_names
 from slc.training.episodes import Episode
 
@@ -59,9 +60,9 @@ def weigh(bench: Bench, episodes: Iterable[Episode], candidate: Candidate | None
         alpha3, alpha3_bound, obstacle = _decrease(candidate, outcomes, criteria.confidence)
     ran, loop = ~outcomes.crashed, None
     notes = [why_none(bench.agent)] * (candidate is None) + _notes(bench, outcomes)
-    if not (bad.all() or criteria.ends_at_goal or why_not_linearisable(bench.agent, bench.plant)):
-        loop = equilibrium_near(bench.agent, bench.plant, _typical(outcomes.last_obs[~bad]))
-        notes += ["No equilibrium was found near the ends of the episodes."] * (loop is None)
+    if not (bad.all() or criteria.ends_at_goal):
+        loop, problem = _equilibrium(bench, _typical(outcomes.last_obs[~bad]))
+        notes += [f"Eigenvalues were not checked. {problem}"] * bool(problem)
     return Stability(
         episodes=count,
         steps=int(outcomes.length[ran].max(initial=0)) or bench.steps,
@@ -110,6 +111,20 @@ def _decrease(
             problem = f"A Lyapunov function is never negative, but {candidate.name} was."
             return math.nan, math.nan, problem
         return *largest_alpha3(start, end, outcomes, confidence), None
+
+
+def _equilibrium(bench: Bench, end: np.ndarray) -> tuple[ClosedLoop | None, str | None]:
+    """The one that the episodes end by. For a plant that has equations, else why there is none."""
+    inner = bench.plant.env.unwrapped
+    if not isinstance(inner, RegulatedPlant):
+        return None, None
+    if problem := why_not_linearisable(bench.agent, bench.plant):
+        return None, problem
+    # A search from where the actuator saturates has no slope to follow.
+    for start in (end, inner.equilibrium):
+        if loop := equilibrium_near(bench.agent, bench.plant, start):
+            return loop, None
+    return None, "No equilibrium was found near the goal or the ends of the episodes."
 
 
 def _typical(rows: np.ndarray) -> np.ndarray:

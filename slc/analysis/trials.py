@@ -38,15 +38,13 @@ def source_for(agent: Any, env: Any) -> PlantSource:
         if env is None:
             raise SettingsError("A plain function does not know its plant. Pass env.")
         return PlantSource(env)
-    config, settings = agent.config, agent.config.settings
+    config = agent.config
     own = config.env if agent.env is None else agent.env
     if env is None and own is None:
         raise SettingsError(
             f"{config.plant_name} was given as a function or an instance. Pass it again as env."
         )
-    env = own if env is None else env
-    as_trained = env == config.env or (env is agent.env and config.env is None and callable(env))
-    return PlantSource(env, settings.env_kwargs if as_trained else None, settings.max_ep_len)
+    return config.plant_source(own if env is None else env)
 
 
 def seeds_for(episodes: int, seed: int) -> range:
@@ -68,7 +66,8 @@ def opened(agent: Any, source: PlantSource, episodes: int) -> Iterator[list[Adap
         if isinstance(agent, Agent):
             require_same_spaces(agent.config, first)
         light = isinstance(first.env.unwrapped, CartPoleCost | Oscillator | PendulumEnv)
-        plants = source.copies(min(episodes, MAX_LIGHT_PLANTS if light else MAX_PLANTS), first)
+        batch = 1 if not isinstance(agent, Agent) else MAX_LIGHT_PLANTS if light else MAX_PLANTS
+        plants = source.copies(min(episodes, batch), first)
         for plant in plants[1:]:
             stack.callback(plant.close)
         yield plants

@@ -7,6 +7,7 @@ import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 
@@ -137,3 +138,8 @@ def read_record(folder: Path) -> Record:
         raise RunFolderError(
             f"Cannot tell from {path} how many stability checks this run has spent: {problem}."
         ) from error
+
+
+def criteria_of(folder: Path) -> dict[str, Any]:
+    """The criteria that a run was trained until, if it was."""
+    return vars(read_record(folder).criteria) if (folder / RECORD).exists() else {}

@@ -9,6 +9,7 @@ import click
 
 import slc
 from slc.analysis.criteria import Criteria
+from slc.analysis.until import criteria_of
 from slc.analysis.verdict import plain
 from slc.cli.flags import F, env_option, folder_argument, given, phi_option
 
@@ -45,7 +46,7 @@ def check_flags(command: F) -> F:
 @click.option("--json", "as_json", is_flag=True, help="Print the evidence as JSON.")
 def check(folder: Path, env: str | None, phi: str | None, as_json: bool, **flags: Any) -> None:
     """Check that a run's controller is stable. Exits with 3 unless the evidence shows it."""
-    agent, keywords = slc.load(folder, env=env, phi=phi), given(flags)
+    agent, keywords = slc.load(folder, env=env, phi=phi), criteria_of(folder) | given(flags)
     stability = slc.check_stability(agent, **keywords)
     keywords.pop("lyapunov", None)
     response = slc.step_response(agent, **keywords | {"episodes": min(stability.episodes, 20)})

@@ -144,8 +144,11 @@ class AdaptedPlant(gym.Env[np.ndarray, np.ndarray]):
         return flat
 
     def _not_finite(self, field: str, value: float) -> PlantError:
+        integrated = hasattr(self.env.unwrapped, "substeps")
         return NotFiniteError(
             f"{self.name} returned {value} as {field}, at step {self.steps} of an episode."
+            + " If its equations are stable, raise `substeps`; if not, give it `limits`."
+            * integrated
         )
 
     def _explained(self, error: Exception, method: str) -> PlantError:

@@ -51,6 +51,8 @@ class CostPlant(gym.Env[np.ndarray, np.ndarray]):
     ) -> tuple[np.ndarray, dict[str, Any]]:
         """Start from a random state, or from `options["state"]`."""
         super().reset(seed=seed)
+        for name in (options or {}).keys() - {"state"}:
+            raise PlantError(f"reset has no option {name!r}. Its one option is 'state'.")
         state = (options or {}).get("state")
         if state is None:
             state = self.np_random.uniform(self.start_low, self.start_high)

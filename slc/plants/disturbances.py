@@ -19,6 +19,8 @@ from slc.plants.parameters import get_parameter, set_parameter
 
 Env = gym.Env[Any, Any]
 _STREAM = 0xD157
+TRUE_OBS = "true_observation"
+"""The key of `info` under which `ObservationNoise` reports what it hid."""
 
 
 def can_exceed_limits(env: Env) -> bool:
@@ -157,11 +159,11 @@ class ObservationNoise(_Disturbance):
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
         obs, info = super().reset(seed=seed, options=options)
-        return self._noisy(obs), info
+        return self._noisy(obs), {TRUE_OBS: obs} | info
 
     def step(self, action: Any) -> Any:
-        obs, *rest = self.env.step(action)
-        return self._noisy(obs), *rest
+        obs, *rest, info = self.env.step(action)
+        return self._noisy(obs), *rest, {TRUE_OBS: obs} | info
 
     def _noisy(self, obs: Any) -> np.ndarray:
         return np.asarray(obs + self.std * self.rng.standard_normal(self.std.shape), self.dtype)

@@ -1,5 +1,6 @@
 """A plant from its equations."""
 
+import inspect
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from typing import Any
@@ -78,6 +79,9 @@ class Plant(RegulatedPlant):
                     f"A parameter cannot be called {name!r}: the plant uses that name."
                 )
             setattr(self, name, value)
+        _require_arguments("dynamics", dynamics, dict(parameters or {}))
+        if cost is not None:
+            _require_arguments("cost", cost, {})
         if equilibrium_action is not None:
             self.equilibrium_action = _vector("equilibrium_action", equilibrium_action, m)
         elif cost is None:
@@ -88,13 +92,7 @@ class Plant(RegulatedPlant):
         parameters = {name: getattr(self, name) for name in self.parameter_names}
 
         def f(x: np.ndarray) -> np.ndarray:
-            result = np.array(self.dynamics(x, action.copy(), **parameters), float, ndmin=1)
-            if result.shape != x.shape:
-                raise PlantError(
-                    f"The dynamics should return {len(x)} numbers, one for each state, "
-                    f"but returned shape {result.shape}."
-                )
-            return result
+            return _returned("dynamics", self.dynamics(x, action.copy(), **parameters), len(x))
 
         if self.discrete:
             return f(state.copy())
@@ -109,7 +107,7 @@ class Plant(RegulatedPlant):
     def judge(self, action: np.ndarray) -> tuple[float, bool]:
         failed = bool(((self.state < self.limits[0]) | (self.state > self.limits[1])).any())
         if self.cost is not None:
-            return np.asarray(self.cost(self.state.copy(), action), float).item(), failed
+            return _returned("cost", self.cost(self.state.copy(), action), 1).item(), failed
         x, u = self.state - self.equilibrium, action - self.equilibrium_action
         return abs(float(x @ self.Q @ x + u @ self.R @ u)), failed  # rounding can dip below 0
 
@@ -137,6 +135,27 @@ class Plant(RegulatedPlant):
         return action
 
 
+def _require_arguments(name: str, function: Any, parameters: dict[str, Any]) -> None:
+    try:
+        inspect.signature(function).bind("x", "u", **parameters)
+    except TypeError as error:
+        call = ", ".join(["x", "u", *(f"{key}=..." for key in parameters)])
+        raise PlantError(f"The {name} is called as {name}({call}): {error}.") from None
+
+
+def _returned(name: str, value: Any, size: int) -> np.ndarray:
+    try:
+        result = np.array(value, float, ndmin=1)
+        if result.shape == (size,) or result.size == size == 1:
+            return result.ravel()
+    except ValueError:
+        pass
+    raise PlantError(
+        f"The {name} should return {size} number{'s' * (size > 1)}, but returned {value!r:.200}. "
+        "x and u are arrays, so a single input is u[0]."
+    )
+
+
 def _weights(name: str, value: ArrayLike, size: int) -> np.ndarray:
     matrix = square_matrix(name, value, size)
     matrix = (matrix + matrix.T) / 2
@@ -148,7 +167,8 @@ def _weights(name: str, value: ArrayLike, size: int) -> np.ndarray:
 def _vector(name: str, value: ArrayLike, size: int) -> np.ndarray:
     vector = np.array(value, float, ndmin=1)
     if vector.shape not in ((1,), (size,)) or np.isnan(vector).any():
-        raise PlantError(f"{name} should have {size} numbers, but is {value!r}.")
+        advice = " For no limit, use np.inf." if name == "limits" else ""
+        raise PlantError(f"{name} should have {size} numbers, but is {value!r}.{advice}")
     return np.resize(vector, size)
 
 

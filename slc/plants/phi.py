@@ -8,7 +8,7 @@ import numpy as np
 from slc.algos.priors import NAMED, Prior, Quadratic
 from slc.errors import SettingsError, unknown
 from slc.plants.adapter import AdaptedPlant
-from slc.plants.regulation import RegulatedPlant
+from slc.plants.regulation import Lqr, RegulatedPlant
 from slc.plants.source import import_from_working_folder
 
 CUSTOM = "custom"
@@ -53,7 +53,7 @@ def prior_from(phi: Any) -> Prior:
     if isinstance(phi, Mapping) and "P" in phi:
         return Prior(Quadratic(phi["P"], phi.get("center", 0.0)))
     if callable(phi):
-        return Prior(phi)
+        return Prior(phi.phi if isinstance(phi, Lqr) else phi)
     if isinstance(phi, str) and ":" in phi:
         module_name, _, name = phi.partition(":")
         module = import_from_working_folder(module_name)

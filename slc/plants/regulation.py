@@ -55,7 +55,8 @@ class RegulatedPlant(CostPlant):
         if np.any(np.abs(drift) > 1e-6 * (np.abs(x) + self.start_high - self.start_low) + 1e-12):
             raise PlantError(
                 f"{x} is no equilibrium: under the action {u} it moves by {drift} in one step. "
-                "Check `equilibrium` and `equilibrium_action`."
+                "Check `equilibrium` and `equilibrium_action`. Both stay as they were when a "
+                "parameter changes, so make a new plant for a new LQR."
             )
         P, K = solve_lqr(*self.linearize(), Q, R)
         return Lqr(K, Quadratic(P, x), u, space.low, space.high)

@@ -101,9 +101,9 @@ def _find(name: str) -> EnvSpec:
             return gym.spec(env_id)
     except gym.error.Error as error:
         ours = known.get(f"slc/{env_id.lower()}")
-        raise PlantError(
-            f"Unknown plant {name!r}. " + (f"Did you mean {ours!r}?" if ours else str(error))
-        ) from None
+        own = "" if module else f" If your own module registers it, give env as 'module:{env_id}'."
+        advice = f"Did you mean {ours!r}?" if ours else f"{error}{own}"
+        raise PlantError(f"Unknown plant {name!r}. {advice}") from None
 
 
 def import_from_working_folder(module: str) -> ModuleType:

@@ -1,9 +1,10 @@
 """config.json: what a run is, apart from what it has learned."""
 
 import dataclasses
+import inspect
 import json
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from importlib import metadata
 from pathlib import Path
 from typing import Any
@@ -17,6 +18,7 @@ from slc.backends import backend_name
 from slc.errors import RunFolderError
 from slc.plants import spaces
 from slc.plants.phi import stored_phi
+from slc.plants.source import PlantSource
 from slc.registry import Algorithm, find_algorithm
 from slc.runs.atomic import atomic_file
 
@@ -37,7 +39,7 @@ class Config:
     settings: Any
     """The algorithm's settings, with every automatic choice made."""
     env: str | None
-    """The plant's id, if that and `env_kwargs` are enough to make it again."""
+    """The plant's id, if it was given as one."""
     plant_name: str
     observation_space: gym.Space[Any]
     action_space: gym.spaces.Box
@@ -56,18 +58,23 @@ class Config:
     def action_bounds(self) -> tuple[np.ndarray, np.ndarray]:
         return spaces.action_bounds(self.action_space)
 
+    def plant_source(self, env: Any) -> PlantSource:
+        """This plant, with the run's `env_kwargs` if it is the run's id or a function of them."""
+        keywords = self.settings.env_kwargs
+        if self.env is None and callable(env):
+            fixed = env.keywords if isinstance(env, partial) else {}
+            keywords = {name: value for name, value in keywords.items() if name not in fixed}
+            try:
+                inspect.signature(env).bind_partial(**keywords)
+            except TypeError:
+                keywords = None
+        elif env != self.env:
+            keywords = None
+        return PlantSource(env, keywords, self.settings.max_ep_len)
+
     def built_in_networks(self) -> Perceptrons:
         make, critics = self.algorithm.family.networks, self.algorithm.critics
         return make(self.settings, critics, self.obs_size, *self.action_bounds)
-
-
-def storable(value: Any) -> bool:
-    """Whether JSON holds this value whole (tuples aside, which come back as lists)."""
-    if isinstance(value, dict):
-        return all(isinstance(key, str) and storable(item) for key, item in value.items())
-    if isinstance(value, list | tuple):
-        return all(map(storable, value))
-    return value is None or isinstance(value, str | int | float)
 
 
 def write_config(folder: Path, config: Config) -> None:
@@ -76,8 +83,6 @@ def write_config(folder: Path, config: Config) -> None:
     }
     if "phi" in settings:
         settings["phi"] = stored_phi(settings["phi"])
-    if not storable(settings["env_kwargs"]):
-        settings["env_kwargs"] = {}
     if settings["start_policy"] is not None:
         settings["start_policy"] = str(settings["start_policy"])
     data = {

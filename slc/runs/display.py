@@ -10,11 +10,12 @@ from slc.runs.config import Config
 from slc.runs.progress import Row
 
 
-def score_text(row: Row) -> str:
-    for column, label in (("AverageTestEpRet", "test return"), ("AverageEpRet", "training return")):
+def score_text(row: Row, config: Config) -> str:
+    kind = "cost" if config.cost_sign > 0 else "return"
+    for column, label in (("AverageTestEpRet", "test"), ("AverageEpRet", "training")):
         if not math.isnan(row[column]):
             failures = row["TestTerminated"]
-            return f"{label} {row[column]:.5g}" + (
+            return f"{label} {kind} {row[column]:.5g}" + (
                 f", {failures:.0f} ended early" if failures > 0 else ""
             )
     return "no episode has ended"
@@ -68,15 +69,16 @@ class Display:
         self.bar.update(self.task, completed=steps)
 
     def epoch(self, row: Row) -> None:
-        self.bar.update(self.task, description=score_text(row))
+        score = score_text(row, self.config)
+        self.bar.update(self.task, description=score)
         if not self.live:
             steps = f"{row['TotalEnvInteracts']:,.0f}/{self.config.settings.steps:,} steps"
-            self.say(f"epoch {row['Epoch']:.0f}  {steps}  {row['Time']:.1f} s  {score_text(row)}")
+            self.say(f"epoch {row['Epoch']:.0f}  {steps}  {row['Time']:.1f} s  {score}")
 
     def summary(self, rows: Sequence[Row], kept_epoch: int, folder: Path) -> None:
         for last in rows[-1:]:
             self.say(f"Trained for {last['TotalEnvInteracts']:,.0f} steps in {last['Time']:.1f} s.")
         for kept in (row for row in rows if row["Epoch"] == kept_epoch):
             which = "last policy" if kept is rows[-1] else f"policy of epoch {kept_epoch}"
-            self.say(f"Kept the {which}: {score_text(kept)}.")
+            self.say(f"Kept the {which}: {score_text(kept, self.config)}.")
         self.say(f"Run folder: {folder}")

@@ -45,8 +45,10 @@ class PlainController:
     function: Callable[[Any], Any]
 
     @property
-    def has_memory(self) -> bool:
-        return callable(getattr(self.function, "reset", None))
+    def reset(self) -> Callable[[], Any] | None:
+        """Its own `reset`, or that of the object whose method it is. It implies a memory."""
+        reset = getattr(getattr(self.function, "__self__", self.function), "reset", None)
+        return reset if callable(reset) else None
 
     def __call__(self, plant: AdaptedPlant) -> np.ndarray:
         returned = self.function(copy.copy(plant.raw))
@@ -76,11 +78,12 @@ def play(
     With `allow_overflow`, a step that gives NaN or infinity ends its episode instead of raising.
     `keep` names the entries of `info` to record.
     """
-    stateful = isinstance(controller, PlainController) and controller.has_memory
-    width = 1 if stateful else len(plants)
+    # A function may have a memory that it does not declare, so its episodes never interleave.
+    plain = controller if isinstance(controller, PlainController) else None
+    width = 1 if plain else len(plants)
     for first in range(0, len(seeds), width):
-        if stateful:
-            controller.function.reset()  # type: ignore[union-attr]
+        if plain and plain.reset:
+            plain.reset()
         wave = []
         for plant, i in zip(plants[:width], range(first, len(seeds)), strict=False):
             obs, info = plant.reset(seed=int(seeds[i]), options=options[i] if options else None)

@@ -8,6 +8,7 @@ from scipy import linalg, stats
 
 import slc
 from slc.job import Job
+from slc.plants.disturbances import ObservationNoise
 from tests.analysis.loops import Halving, idle, linear, rotation
 from tests.short_runs import short_run
 
@@ -236,3 +237,37 @@ def test_the_episodes_that_picked_a_policy_cannot_certify_it():
 def test_bad_criteria_are_named(keywords, message):
     with pytest.raises(slc.SlcError, match=message):
         slc.check_stability(idle, linear(0.5), **keywords)
+
+
+def integrator(dynamics=lambda x, u: u, start=1.0, reach=0.5):
+    bounds = {"action_bounds": (-reach, reach), "start_bounds": (-np.array(start), start)}
+    return slc.Plant(dynamics, dt=0.1, max_steps=100, Q=1, R=1e-3, **bounds)
+
+
+def test_chattering_between_the_actuators_limits_is_not_stable():
+    result = slc.check_stability(lambda x: -30 * x, integrator, episodes=60)
+    assert result.closed_loop.eigenvalues == pytest.approx([1 - 0.1 * 30])
+    assert result.verdict == "not stable"
+
+
+def test_sensor_noise_does_not_hide_a_slow_divergence():
+    def plant():
+        leaking = integrator(lambda x, u: [u[0], 0.02 * x[1]], [1, 0.05], reach=2)
+        return ObservationNoise(leaking, 0.003)
+
+    result = slc.check_stability(lambda x: [-x[0]], plant, episodes=20)
+    assert result.faults["drifting"] == 20
+
+
+def test_a_method_of_a_controller_with_memory_is_reset_like_the_controller():
+    class Pi:
+        def reset(self):
+            self.sum = 0.0
+
+        def control(self, x):
+            self.sum += 0.1 * x
+            return -2 * x - self.sum
+
+    result = slc.check_stability(Pi().control, integrator, episodes=60)
+    assert result.stable
+    assert "Eigenvalues were not checked" in result.reasons[-1]

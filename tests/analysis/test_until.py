@@ -4,9 +4,11 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from click.testing import CliRunner
 
 import slc
 from slc.analysis.until import UntilStable
+from slc.cli import main
 from tests.analysis.loops import Halving
 from tests.short_runs import short_run
 
@@ -86,3 +88,10 @@ def test_criteria_reach_the_check():
     assert train(lambda: Deaf(doomed=1), criteria={"ends_at_goal": True}).stable
     with pytest.raises(slc.SlcError, match="until"):
         short_run(criteria={"ends_at_goal": True})
+
+
+def test_the_command_checks_a_run_by_the_criteria_that_it_was_trained_to():
+    with pytest.warns(UserWarning, match="without passing"):
+        short_run(until="stable", criteria={"cost_share": 1e-6}, out="run")
+    result = CliRunner().invoke(main, ["check", "run", "--json", "--episodes", "3"])
+    assert json.loads(result.output)["criteria"]["cost_share"] == 1e-6

@@ -2,6 +2,7 @@
 
 import os
 
+import gymnasium as gym
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -44,6 +45,7 @@ BASES = {"pytorch": (Minimal, torch.detach), "tf2": (tf_networks.ModuleSoft, tf.
         ("actor", lambda r, stop: (r[0], r[1][:, None]), r"log-probabilities should have shape"),
         ("actor", lambda r, stop: (r[0][:, 0], r[1]), r"actions should have shape \(batch, 1\)"),
         ("actor", lambda r, stop: (r[0] * np.random.rand(), r[1]), "noise from NumPy"),  # noqa: NPY002
+        ("actor", lambda r, stop: (2500 + r[0], r[1]), "outside the action space"),
         ("actor", lambda r, stop: r[0], r"should return \(actions, log-probabilities\)"),
         ("actor", lambda r, stop: (r[0].numpy(), r[1]), "raised .*numpy"),
     ],
@@ -143,3 +145,9 @@ def test_our_own_class_can_be_subclassed(backend):
     run = train(Mine, backend, hidden_sizes=[8])
     assert isinstance(run.agent.module.network, Mine)
     assert run.agent.value([1, 0, 0]) >= 0
+
+
+def test_an_instance_in_place_of_its_class_is_named():
+    box = gym.spaces.Box(-1, 1, (1,))
+    with pytest.raises(SettingsError, match="should be a class"):
+        train(Minimal(box, box))

@@ -105,7 +105,7 @@ def test_a_plant_with_its_own_cost_need_not_be_defined_at_zero():
         ({"equilibrium": [1, 2]}, "equilibrium should have 1"),
         ({"parameters": {"dt": 1}}, "cannot be called 'dt'"),
         ({"tracked": [1]}, "tracked"),
-        ({"dynamics": lambda x, u: [1, 2]}, "should return 1 numbers"),
+        ({"dynamics": lambda x, u: [1, 2]}, "should return 1 number,"),
     ],
 )
 def test_a_faulty_description_is_named(keywords, message):
@@ -121,3 +121,17 @@ def test_each_example_is_a_gymnasium_plant_that_its_lqr_settles(make):
     assert not slc.evaluate(plant.lqr(), plant, episodes=10).terminated.any()
     spread = plant.start_high - plant.start_low
     assert (np.abs(plant.state - plant.equilibrium) < 1e-3 * spread).all()
+
+
+@pytest.mark.parametrize(
+    ("keywords", "message"),
+    [
+        ({"dynamics": lambda t, x, u: u}, r"called as dynamics\(x, u\)"),
+        ({"dynamics": lambda x, u: [x[0], u]}, r"a single input is u\[0\]"),
+        ({"cost": lambda x: 1}, r"called as cost\(x, u\)"),
+        ({"cost": lambda x, u: [1, 2]}, "cost should return 1 number,"),
+    ],
+)
+def test_a_function_of_the_wrong_form_is_named(keywords, message):
+    with pytest.raises(slc.SlcError, match=message):
+        slc.evaluate(lambda x: [0.0], scalar(**keywords), episodes=1)

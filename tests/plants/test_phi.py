@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import slc
+from slc.algos.ops import numpy_ops
 from slc.errors import NetworkError, SettingsError
 from tests.plants.probes import Probe
 from tests.short_runs import short_run
@@ -55,3 +56,9 @@ def test_a_plants_own_lqr_is_its_phi_and_is_stored_with_the_run():
 def test_phi_can_be_named_as_a_function_in_the_current_folder():
     Path("my_priors.py").write_text("def first(obs):\n    return obs[:, 0]\n")
     assert short_run("ppo_phi", env=Probe, phi="my_priors:first").agent.value_parts([3, 0]).phi == 3
+
+
+def test_an_lqr_given_as_phi_stands_for_its_cost_to_go():
+    lqr, obs = slc.plants.CartPoleCost().lqr(), np.array([[1, 0, 0.1, 0]])
+    agent = short_run("ppo_phi", env="slc/CartPoleCost-v1", phi=lqr).agent
+    assert agent.prior(obs) == pytest.approx(lqr.phi(obs, numpy_ops))

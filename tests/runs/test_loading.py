@@ -1,5 +1,6 @@
 import json
 import shutil
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -8,6 +9,7 @@ import pytest
 import slc
 from slc.errors import RunFolderError
 from slc.runs import config
+from tests.analysis.loops import linear
 from tests.short_runs import short_run
 
 OBS = np.float32([[1, 0, 0.5], [0, -1, -4]])
@@ -132,3 +134,24 @@ def test_another_phi_for_a_run_that_keeps_its_own_is_refused():
     short_run("ppo_phi", out="run")
     with pytest.raises(slc.SlcError, match="keeps the Φ"):
         slc.load("run", phi=lambda obs: obs[:, 0])
+
+
+def growing(k=1.0):
+    return linear(k)()
+
+
+def test_a_plant_is_made_again_with_the_runs_keywords_unless_it_has_its_own():
+    run = short_run(env=growing, env_kwargs={"k": np.float32(1.25)}, out="run")
+    agent = slc.load("run")
+
+    def score(env):
+        return slc.evaluate(agent, env, episodes=1).returns[0]
+
+    assert score(growing) == slc.evaluate(run.agent, episodes=1).returns[0] == score(growing(1.25))
+    assert score(partial(growing, k=0.5)) == score(lambda: growing(0.5)) != score(growing)
+
+
+def test_keywords_that_the_folder_cannot_hold_are_refused_before_training():
+    with pytest.raises(slc.SlcError, match="k cannot be stored"):
+        short_run(env=growing, env_kwargs={"k": np.ones(1)}, out="run")
+    assert not Path("run").exists()
