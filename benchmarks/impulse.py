@@ -20,7 +20,7 @@ PUSH_STEP = 100
 
 def measure(controller: Any, episodes: int) -> tuple[np.ndarray, bool]:
     sweep = slc.check_robustness(controller, PLANT, "impulse", FORCES, episodes, at=PUSH_STEP)
-    return sweep.termination_rate, slc.check_stability(controller, PLANT).stable
+    return sweep.termination_rate, slc.check_stability(controller, PLANT, steps=2500).stable
 
 
 def row(name: str, results: list[tuple[np.ndarray, bool]]) -> str:

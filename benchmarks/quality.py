@@ -48,7 +48,8 @@ def judged(seed: int, algo: str, env, **settings) -> dict[str, float]:
     if env == PENDULUM:
         result["upright"] = upright(agent)
     if env in (PENDULUM, CARTPOLE, *SEEN, *UNSEEN):
-        result["stable"] = slc.check_stability(agent, env).stable
+        steps = 2500 if env == CARTPOLE else None  # the cart takes half a minute to come home
+        result["stable"] = slc.check_stability(agent, env, steps=steps).stable
     return result
 
 

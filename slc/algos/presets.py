@@ -35,7 +35,7 @@ SLC_LAC: Preset = SLC_SAC | {
     "relative_error": False,
 }
 
-CARTPOLE: Preset = {"steps": 15_000}
+CARTPOLE: Preset = {"steps": 15_000, "gamma": 0.99}
 OSCILLATOR: Preset = {
     "steps": 30_000,
     "steps_per_epoch": 2000,

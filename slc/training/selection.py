@@ -12,7 +12,7 @@ from slc.training.loop import Loop
 Policy = dict[str, Any]
 """As a checkpoint keeps it: weights, scaling, its epoch, and the best rank of any test so far."""
 
-MARGIN = 0.1
+MARGIN = 0.02
 """A few test episodes cannot tell close policies apart, and the later one is usually the better."""
 
 

@@ -16,8 +16,8 @@ from tests.training.blocks import Tape
         ("failure", -1, [-1, -9, -5, -5, -7], 4),
         ("neutral", -1, [-1, -9, -5, -5, -7], 1),
         ("failure", 1, [-1, -9, -5, -5, -7], 2),
-        ("neutral", -1, [-100, -106, -112, -118], 2),  # small steps down do not add up
-        ("neutral", -1, [100, 80, 95, 85], 3),
+        ("neutral", -1, [-100, -101.5, -103, -104.5], 2),  # small steps down do not add up
+        ("neutral", -1, [100, 80, 99, 85], 3),
     ],
 )
 def test_the_latest_policy_with_fewest_failures_and_nearly_the_best_return_is_kept(
