@@ -1,3 +1,5 @@
+import signal
+
 import pytest
 
 from slc.backends import BACKENDS, backend_part
@@ -19,3 +21,9 @@ def algo(request):
 @pytest.fixture(autouse=True)
 def _in_a_scratch_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(autouse=True, scope="session")
+def _ctrl_c_is_heard():
+    """A shell starts a background job with SIGINT ignored, and slc respects that."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)
