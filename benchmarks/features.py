@@ -76,7 +76,8 @@ def main() -> None:
             for timings in (training(backend, folders), using(backend, Path(scratch, "0"))):
                 for name, *times in timings:
                     table.setdefault(name, []).extend(times)
-    print("| | tf2, call | tf2, command | pytorch, call | pytorch, command |", "|---" * 5, sep="\n")
+    print("| | tf2, call | tf2, command | pytorch, call | pytorch, command |")
+    print("|---" * 5 + "|")
     for name, times in table.items():
         print(f"| {name} | {' | '.join('' if t is None else f'{t:.2g}' for t in times)} |")
 
