@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 import slc
+from benchmarks.plants import CARTPOLE_CHECK_STEPS
 
 PLANT = "slc/CartPoleCost-v1"
 FORCES = range(80, 151, 10)
@@ -20,7 +21,8 @@ PUSH_STEP = 100
 
 def measure(controller: Any, episodes: int) -> tuple[np.ndarray, bool]:
     sweep = slc.check_robustness(controller, PLANT, "impulse", FORCES, episodes, at=PUSH_STEP)
-    return sweep.termination_rate, slc.check_stability(controller, PLANT, steps=2500).stable
+    check = slc.check_stability(controller, PLANT, steps=CARTPOLE_CHECK_STEPS)
+    return sweep.termination_rate, check.stable
 
 
 def row(name: str, results: list[tuple[np.ndarray, bool]]) -> str:

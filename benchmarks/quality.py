@@ -16,13 +16,14 @@ import gymnasium as gym
 import numpy as np
 
 import slc
-from benchmarks.plants import SEEN, UNSEEN, OddUnits
+from benchmarks.plants import CARTPOLE_CHECK_STEPS, SEEN, UNSEEN, OddUnits
+from slc.backends import BACKENDS
 from slc.experiments.pool import available_cores
 from slc.experiments.worker import thread_limits
 
 PENDULUM, CARTPOLE = "Pendulum-v1", "slc/CartPoleCost-v1"
 OSCILLATOR, COMPLICATED = "slc/Oscillator-v1", "slc/OscillatorComplicated-v1"
-BACKENDS, EPISODES = ("tf2", "pytorch"), 100
+EPISODES = 100
 
 
 def train(seed: int, algo: str, env, backend: str = "tf2", **settings) -> slc.Run:
@@ -48,7 +49,7 @@ def judged(seed: int, algo: str, env, **settings) -> dict[str, float]:
     if env == PENDULUM:
         result["upright"] = upright(agent)
     if env in (PENDULUM, CARTPOLE, *SEEN, *UNSEEN):
-        steps = 2500 if env == CARTPOLE else None  # the cart takes half a minute to come home
+        steps = CARTPOLE_CHECK_STEPS if env == CARTPOLE else None
         result["stable"] = slc.check_stability(agent, env, steps=steps).stable
     return result
 

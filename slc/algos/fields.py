@@ -104,11 +104,12 @@ def storable(value: Any) -> bool:
 def _plain_keywords(keywords: dict[str, Any]) -> dict[str, Any]:
     """The run must be able to make its plant again from what config.json holds."""
     plain = {k: v.item() if isinstance(v, np.generic) else v for k, v in keywords.items()}
-    for name in (name for name, value in plain.items() if not storable(value)):
-        raise ValueError(
-            f"{name} cannot be stored with the run. Use numbers, text, lists and dicts, or pass "
-            "env as a function that applies it"
-        )
+    for name, value in plain.items():
+        if not storable(value):
+            raise ValueError(
+                f"{name} cannot be stored with the run. Use numbers, text, lists and dicts, or "
+                "pass env as a function that applies it"
+            )
     return plain
 
 

@@ -63,10 +63,11 @@ def opened(agent: Any, source: PlantSource, episodes: int) -> Iterator[list[Adap
     """Enough plants to play this many episodes in batches. They are closed afterwards."""
     with ExitStack() as stack:
         first = stack.enter_context(closing(source.make()))
+        batch = 1  # a plain function plays one episode at a time
         if isinstance(agent, Agent):
             require_same_spaces(agent.config, first)
-        light = isinstance(first.env.unwrapped, CartPoleCost | Oscillator | PendulumEnv)
-        batch = 1 if not isinstance(agent, Agent) else MAX_LIGHT_PLANTS if light else MAX_PLANTS
+            light = isinstance(first.env.unwrapped, CartPoleCost | Oscillator | PendulumEnv)
+            batch = MAX_LIGHT_PLANTS if light else MAX_PLANTS
         plants = source.copies(min(episodes, batch), first)
         for plant in plants[1:]:
             stack.callback(plant.close)
