@@ -53,6 +53,10 @@ def _collector_paused() -> Iterator[None]:
     try:
         yield
     finally:
+        if not gc.get_freeze_count():
+            # This files all that was made as old, which saves searching it twice as young.
+            gc.freeze()
+            gc.unfreeze()
         if was_on:
             gc.enable()
 

@@ -5,6 +5,8 @@ from typing import ClassVar, Protocol
 from slc.algos.networks import Networks
 from slc.algos.ops import Arrays, Ops
 
+Shapes = tuple[tuple[str, tuple[int, ...]], ...]
+
 
 class Update(Protocol):
     """One gradient update as a pure function. Equal updates share their compiled code."""
@@ -22,3 +24,11 @@ class Update(Protocol):
 
     def __call__(self, state: Arrays, batch: Arrays, xp: Ops) -> tuple[Arrays, Arrays]:
         """The next state, and the scalar metrics."""
+
+
+def shapes_of(state: Arrays, batches: Arrays) -> tuple[Shapes, Shapes]:
+    """The names and shapes in the state and in one batch, which compiled code is made for."""
+    return (
+        tuple((name, value.shape) for name, value in state.items()),
+        tuple((name, column.shape[1:]) for name, column in batches.items()),
+    )

@@ -9,15 +9,13 @@ from torch import Tensor
 
 from slc.algos.networks import Perceptrons
 from slc.algos.ops import Arrays
-from slc.algos.update import Update
+from slc.algos.update import Shapes, Update, shapes_of
 from slc.errors import SettingsError
 from slc.pytorch.onednn import fast_products
 from slc.pytorch.ops import torch_ops
 from slc.pytorch.recording import Step, record
 
 _THREADS_FROM = 10_000_000  # weights × batch size; below it, threads cost more than they save
-
-Shapes = tuple[tuple[str, tuple[int, ...]], ...]
 
 
 class Learner:
@@ -30,15 +28,13 @@ class Learner:
         self.records = isinstance(update.networks, Perceptrons)
 
     def __call__(self, state: Arrays, batches: Arrays) -> tuple[Arrays, dict[str, float]]:
-        state_shapes = tuple((name, value.shape) for name, value in state.items())
-        batch_shapes = tuple((name, value.shape[1:]) for name, value in batches.items())
         values = [torch.as_tensor(value, device=self.device) for value in state.values()]
         columns = [torch.as_tensor(c, device=self.device).unbind() for c in batches.values()]
         work = (state["actor"].size + state["critic"].size) * batches["obs"].shape[1]
         rows = []
         with _threads(1) if work < _THREADS_FROM else nullcontext():
             make = _recorded if self.records else _eager
-            step = make(self.update, state_shapes, batch_shapes, self.device)
+            step = make(self.update, *shapes_of(state, batches), self.device)
             mode = torch.inference_mode() if self.records else nullcontext()
             with mode, torch.jit.optimized_execution(False):
                 for batch in zip(*columns, strict=True):

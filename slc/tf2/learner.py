@@ -7,55 +7,69 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from slc.algos.networks import Perceptrons
-from slc.algos.ops import Arrays
-from slc.algos.update import Update
+from slc.algos.networks import Perceptrons, unpack
+from slc.algos.ops import Arrays, Ops, numpy_ops
+from slc.algos.update import Shapes, Update, shapes_of
 from slc.errors import SettingsError
 from slc.tf2.ops import tf_ops
+from slc.tf2.products import xla_cpu_ops
 
 
 class Learner:
+    """Each argument of a `tf.function` costs 50 µs, so the state and the batches go in as two."""
+
     def __init__(self, update: Update, device: str) -> None:
         kind, _, index = device.partition(":")
-        self.device = f"/{kind.upper()}:{index or 0}"
         if kind == "gpu" and int(index or 0) >= (
             found := len(tf.config.list_physical_devices("GPU"))
         ):
             raise SettingsError(f"device={device!r}, but TensorFlow finds {found} GPU(s).")
-        built_in = isinstance(update.networks, Perceptrons)
-        self.block = _shared_block(update) if built_in else _block(update, xla=False)
-        self.metric_names, self.rows = update.METRICS, 0
+        self.update, self.device = update, f"/{kind.upper()}:{index or 0}"
+        # XLA ignores the seeds of random operations, which only a custom actor has.
+        self.xla = isinstance(update.networks, Perceptrons)
+        self.xp = xla_cpu_ops if self.xla and kind == "cpu" else tf_ops
+        self.make = _shared_block if self.xla else lru_cache(_block)
+        self.rows = 0
 
     def __call__(self, state: Arrays, batches: Arrays) -> tuple[Arrays, dict[str, float]]:
-        count = len(batches["rates"])
+        shapes, count = shapes_of(state, batches), len(batches["rates"])
+        rows = np.concatenate([column.reshape(count, -1) for column in batches.values()], axis=1)
         # A short block is padded and stopped early, which saves compiling for another shape.
         self.rows = max(self.rows, count)
         if count < self.rows:
-            batches = {k: np.resize(v, (self.rows, *v.shape[1:])) for k, v in batches.items()}
+            rows = np.resize(rows, (self.rows, rows.shape[1]))
+        block = self.make(self.update, *shapes, self.xp, self.xla)
         with tf.device(self.device):
-            state, totals = self.block(state, batches, np.array(count, np.int32))
-        metrics = zip(self.metric_names, (totals.numpy() / count).tolist(), strict=True)
-        return {name: np.asarray(value) for name, value in state.items()}, dict(metrics)
+            flat, totals = block(_join(state, shapes[0], numpy_ops), rows, np.array(count, np.int32))
+        metrics = zip(self.update.METRICS, (totals.numpy() / count).tolist(), strict=True)
+        return _split(flat.numpy(), shapes[0], numpy_ops), dict(metrics)
 
 
-def _block(update: Update, xla: bool) -> Callable[..., Any]:
-    def block(state: Arrays, batches: Arrays, count: tf.Tensor) -> tuple[Arrays, tf.Tensor]:
+def _join(arrays: Arrays, shapes: Shapes, xp: Ops) -> Any:
+    return xp.concatenate([xp.reshape(arrays[name], (-1,)) for name, _ in shapes])
+
+
+def _split(flat: Any, shapes: Shapes, xp: Ops) -> Arrays:
+    names, sizes = zip(*shapes, strict=True)
+    return dict(zip(names, unpack(flat, sizes, xp), strict=True))
+
+
+def _block(
+    update: Update, state_shapes: Shapes, batch_shapes: Shapes, xp: Ops, xla: bool
+) -> Callable[..., Any]:
+    def block(flat: tf.Tensor, rows: tf.Tensor, count: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         def body(i: tf.Tensor, state: Arrays, totals: tf.Tensor) -> tuple[Any, ...]:
-            batch = {name: tf.gather(column, i) for name, column in batches.items()}
-            state, metrics = update(state, batch, tf_ops)
+            state, metrics = update(state, _split(tf.gather(rows, i), batch_shapes, xp), xp)
             return i + 1, state, totals + tf.stack([metrics[name] for name in update.METRICS])
 
-        start = (0, state, tf.zeros(len(update.METRICS)))
+        start = (0, _split(flat, state_shapes, xp), tf.zeros(len(update.METRICS)))
         _, state, totals = tf.while_loop(
             lambda i, *_: i < count, body, start, parallel_iterations=1
         )
-        return state, totals
+        return _join(state, state_shapes, xp), totals
 
-    # XLA ignores the seeds of random operations, which only a custom actor has.
     return tf.function(block, jit_compile=xla, autograph=False)
 
 
-@lru_cache(maxsize=16)
-def _shared_block(update: Update) -> Callable[..., Any]:
-    """Runs of the same shape in one process compile once."""
-    return _block(update, xla=True)
+_shared_block = lru_cache(maxsize=16)(_block)
+"""Runs of the same shape in one process compile once. A custom network is not kept past its run."""
