@@ -16,6 +16,8 @@ from statistics import median
 
 import numpy as np
 
+from slc.algos.settings import LacSettings
+
 OURS, PEERS = ("tf2", "pytorch"), ("sb3", "sbx")
 GOAL = -160
 
@@ -79,23 +81,22 @@ def race(run) -> None:
         return Trial(library, algo, steps, 250, settings, episodes=100, goal=GOAL)
 
     # Our defaults, as far as each peer has the setting. We divide costs by their first mean, 6.
+    ours = LacSettings()
+    widths = {"net_arch": ours.hidden_sizes["critic"]}
     like_ours = {
-        "learning_rate": 4e-3,
-        "batch_size": 128,
-        "gamma": 0.98,
-        "tau": 0.05,
-        "learning_starts": 499,
-        "train_freq": 50,
-        "gradient_steps": 50,
-        "ent_coef": "auto_0.1",
-        "target_entropy": -2.0,
+        "learning_rate": ours.lr_a,
+        "batch_size": ours.batch_size,
+        "gamma": ours.gamma,
+        "tau": 1 - ours.polyak,
+        "learning_starts": ours.update_after - 1,
+        "train_freq": ours.update_every,
+        "gradient_steps": ours.steps_per_update,
+        "ent_coef": f"auto_{ours.alpha}",
+        "target_entropy": ours.entropy_per_action,
         "reward_unit": 6,
-        "policy_kwargs": {"net_arch": [64, 64]},
+        "policy_kwargs": widths,
     }
-    sbx_only = {
-        "qf_learning_rate": 6e-3,
-        "policy_kwargs": {"net_arch": [64, 64], "layer_norm": True},
-    }
+    sbx_only = {"qf_learning_rate": ours.lr_c, "policy_kwargs": widths | {"layer_norm": True}}
     trials = {backend: trial(backend, "latc", 10_000, {}) for backend in OURS}
     trials["sb3, as ours"] = trial("sb3", "sac", 20_000, like_ours)
     trials["sbx, as ours"] = trial("sbx", "sac", 20_000, like_ours | sbx_only)

@@ -12,11 +12,11 @@ from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from unittest import mock
 
-import gymnasium as gym
 import numpy as np
 
 import slc
 from benchmarks.plants import CARTPOLE_CHECK_STEPS, SEEN, UNSEEN, OddUnits
+from examples.paper_study import upright_fraction
 from slc.backends import BACKENDS
 from slc.experiments.pool import available_cores
 from slc.experiments.worker import thread_limits
@@ -32,22 +32,12 @@ def train(seed: int, algo: str, env, backend: str = "tf2", **settings) -> slc.Ru
         return slc.run(algo, backend, env, seed=seed, out=out, quiet=True, **settings)
 
 
-def upright(agent: slc.Agent) -> float:
-    """The share of Pendulum's steps with |θ| < 0.1."""
-    plants = gym.make_vec(PENDULUM, EPISODES)
-    obs, count = plants.reset(seed=0)[0], 0
-    for _ in range(200):
-        obs = plants.step(agent.act(obs))[0]
-        count += np.mean(obs[:, 0] > np.cos(0.1))
-    return count / 200
-
-
 def judged(seed: int, algo: str, env, **settings) -> dict[str, float]:
     agent = train(seed, algo, env, **settings).agent
     played = slc.evaluate(agent, env, EPISODES)
     result = {"score": played.returns.mean(), "early": played.terminated.sum()}
     if env == PENDULUM:
-        result["upright"] = upright(agent)
+        result["upright"] = upright_fraction(agent, EPISODES)
     if env in (PENDULUM, CARTPOLE, *SEEN, *UNSEEN):
         steps = CARTPOLE_CHECK_STEPS if env == CARTPOLE else None
         result["stable"] = slc.check_stability(agent, env, steps=steps).stable

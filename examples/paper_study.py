@@ -14,7 +14,8 @@ import numpy as np
 from matplotlib.figure import Figure
 
 import slc
-from slc.analysis.curves import curve, draw, save
+from slc.analysis.curves import curve, draw
+from slc.analysis.pictures import save
 from slc.runs.progress import as_columns, read_progress
 
 CONDITIONS = {"A": "ppo", "B": "ppo_phi"}
@@ -65,16 +66,14 @@ class Seed:
         }
 
 
-def upright_fraction(agent: slc.Agent) -> float:
-    """The share of steps with |θ| < 0.1, in 10 deterministic episodes."""
-    angles = []
-    with gym.make("Pendulum-v1") as env:
-        for seed in range(10):
-            (obs, _), ended = env.reset(seed=seed), False
-            while not ended:
-                obs, _, _, ended, _ = env.step(agent.act(obs))
-                angles.append(np.arctan2(obs[1], obs[0]))
-    return float(np.mean(np.abs(angles) < 0.1))
+def upright_fraction(agent: slc.Agent, episodes: int = 10) -> float:
+    """The share of steps with |θ| < 0.1, in deterministic episodes from reset seeds 0, 1, ..."""
+    plants = gym.make_vec("Pendulum-v1", episodes)
+    obs, cosines = plants.reset(seed=0)[0], []
+    for _ in range(200):
+        obs = plants.step(agent.act(obs))[0]
+        cosines.append(obs[:, 0])
+    return float(np.mean(np.array(cosines) > np.cos(0.1)))
 
 
 def mean_and_spread(values: np.ndarray) -> str:

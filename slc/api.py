@@ -1,7 +1,6 @@
 """Starting and resuming runs."""
 
 import dataclasses
-import inspect
 from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import Any
@@ -11,7 +10,7 @@ from slc.algos.settings import checked
 from slc.analysis import until
 from slc.analysis.criteria import criteria_from
 from slc.backends import backend_name
-from slc.errors import PlantError, SettingsError
+from slc.errors import PlantError, SettingsError, why_not_callable
 from slc.job import Job, configure, needs_phi, require_same_spaces
 from slc.keywords import NETWORK_KEYS, CustomClass, choose_networks, settings_for, without_logger
 from slc.loading import custom_again, load, prior_again
@@ -56,7 +55,7 @@ def run(
     callbacks = _callbacks(callback)
     if criteria is not None and not (settings.until and isinstance(criteria, dict)):
         raise SettingsError('criteria is a dict of tolerances, and goes with until="stable".')
-    record = until.Record(criteria_from(criteria or {}))
+    ledger = until.Ledger(criteria_from(criteria or {}))
     if custom is not None and settings.export and backend != "tf2":
         raise SettingsError(
             f"export=True writes a SavedModel, but {custom.name} is a PyTorch network."
@@ -78,8 +77,8 @@ def run(
         if not settings.until:
             trainer.begin(folder)
             return trainer.train(callbacks)
-        watcher = until.UntilStable(folder, trainer.job, record)
-        watcher.save()  # first, so that any run that can be resumed has its record
+        watcher = until.UntilStable(folder, config, ledger)
+        watcher.save()  # first, so that any run that can be resumed has its ledger
         trainer.begin(folder)
         return watcher.train(trainer, callbacks)
 
@@ -111,11 +110,6 @@ def resume(
         custom = custom_again(stored, config.backend, actor_critic, ac_kwargs)
         if prior is None and needs_phi(config.algorithm, settings):
             raise SettingsError("This run has a custom Φ. Pass it again as phi.")
-        if env is None and config.env is None:
-            raise SettingsError(
-                f"{config.plant_name} was given as a function or an instance. Pass it again as env."
-            )
-        env = config.env if env is None else env
         source = config.plant_source(env)
         plant = stack.enter_context(closing(source.make()))
         _require_same_plant(config, plant)
@@ -123,8 +117,8 @@ def resume(
         trainer.carry_on(path)
         if not settings.until:
             return trainer.train(callbacks)
-        record = until.read_record(path)
-        if record.stable and settings.steps == stored.settings.steps:
+        ledger = until.read_ledger(path)
+        if ledger.stable and settings.steps == stored.settings.steps:
             # It has finished. Training on would trade a policy that passed for one that may not.
             agent = load(
                 path, backend, env=env, phi=phi, actor_critic=actor_critic, ac_kwargs=ac_kwargs
@@ -132,16 +126,14 @@ def resume(
             history, experience = as_columns(trainer.record.rows), trainer.loop.collector.experience
             trainer.display.say(f"{path} has already passed the stability check.")
             return until.CheckedRun(path, agent, history, experience, stable=True)
-        return until.UntilStable(path, trainer.job, record).train(trainer, callbacks)
+        return until.UntilStable(path, config, ledger).train(trainer, callbacks)
 
 
 def _callbacks(callback: Callback | None) -> list[Callback]:
     if callback is None:
         return []
-    try:
-        inspect.signature(callback).bind("metrics", "agent")
-    except TypeError:
-        raise SettingsError("callback should be a function of (metrics, agent).") from None
+    if why_not_callable(callback, "metrics", "agent"):
+        raise SettingsError("callback should be a function of (metrics, agent).")
     return [callback]
 
 

@@ -1,7 +1,9 @@
 """The errors that a user can cause. The command line prints these without a traceback."""
 
 import difflib
+import inspect
 from collections.abc import Iterable
+from typing import Any
 
 
 class SlcError(Exception):
@@ -54,3 +56,12 @@ def unknown(kind: str, name: object, known: Iterable[str]) -> SettingsError:
     nearest = difflib.get_close_matches(str(name).lower(), names, n=1)
     hint = f"Did you mean {nearest[0]!r}?" if nearest else f"Choose from: {', '.join(names)}."
     return SettingsError(f"Unknown {kind} {name!r}. {hint}")
+
+
+def why_not_callable(function: Any, /, *arguments: Any, **keywords: Any) -> str | None:
+    """What is wrong with calling a user's function like this, found without calling it."""
+    try:
+        inspect.signature(function).bind(*arguments, **keywords)
+    except TypeError as error:
+        return str(error)
+    return None

@@ -21,7 +21,7 @@ from slc.errors import PlantError, SettingsError
 from slc.keywords import CustomClass
 from slc.plants.adapter import AdaptedPlant
 from slc.plants.fleet import Fleet
-from slc.plants.phi import choose_phi
+from slc.plants.phi import choose_phi, sample_of
 from slc.plants.source import PlantSource
 from slc.plants.spaces import storage_dtype, to_json
 from slc.registry import Algorithm
@@ -40,14 +40,6 @@ class Job:
     env: Any
     prior: Prior | None = None
     custom: CustomClass | None = None
-
-    def first_seed(self, purpose: int) -> int:
-        """Where a block of reset seeds begins: 0 for training, 1 for test episodes, 2 for checks.
-
-        The blocks lie apart from each other, and from the small seeds that users evaluate on.
-        """
-        offset = np.random.default_rng([self.config.settings.seed, purpose]).integers(2**27)
-        return int((purpose + 1) * 2**29 + offset)
 
 
 def needs_phi(algorithm: Algorithm, settings: Settings) -> bool:
@@ -92,6 +84,7 @@ def configure(
         cost_sign=plant.cost_sign(settings.opt_type),
         actor_critic=None if custom is None else custom.name,
         ac_kwargs=custom.kwargs if custom and storable(custom.kwargs) else None,
+        phi_sample=sample_of(chosen.get("phi"), plant),
     )
 
 
@@ -133,7 +126,9 @@ def assemble(
     rng = np.random.default_rng(settings.seed)
     parameters = networks.initial(rng) if start is None else networks.flat(start.weights)
     on_negative = partial(_stop_on_negative_cost, config) if is_lyapunov(settings) else None
-    collector = Collector(fleet, experience, job.first_seed(0), config.cost_sign, on_negative)
+    collector = Collector(
+        fleet, experience, config.first_seed("training"), config.cost_sign, on_negative
+    )
     scaling = _first_scaling(config) if start is None else start.scaling
     loop = algorithm.loop(
         settings,

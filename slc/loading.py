@@ -10,7 +10,7 @@ from slc.backends import backend_name
 from slc.errors import RunFolderError, SettingsError
 from slc.job import needs_phi
 from slc.keywords import CustomClass
-from slc.plants.phi import CUSTOM, prior_from, stored_phi
+from slc.plants.phi import CUSTOM, prior_from, require_same_phi, stored_phi
 from slc.runs.archive import read_tree
 from slc.runs.checkpoint import STATE, understood
 from slc.runs.config import CONFIG, Config, read_config
@@ -54,7 +54,10 @@ def prior_again(config: Config, phi: Any) -> Prior | None:
     """The run's Φ. A custom one comes from the user, since loading runs no stored code."""
     stored = config.settings.phi if needs_phi(config.algorithm, config.settings) else None
     if stored == CUSTOM:
-        return None if phi is None else prior_from(phi)
+        prior = None if phi is None else prior_from(phi)
+        if prior and config.phi_sample:
+            require_same_phi(prior, config.phi_sample)
+        return prior
     if stored is None:
         if phi is not None:
             raise SettingsError(

@@ -70,7 +70,7 @@ class Trainer:
         with self.display.waiting(f"Starting {job.config.backend}"):
             fleet = self._fleet(source, stack)
             self.loop, self.update = assemble(job, fleet, plant.max_steps, start)
-        self.selection = Selection(self.loop, tested, job.first_seed(1))
+        self.selection = Selection(self.loop, tested, job.config.first_seed("test"))
 
     def begin(self, folder: Path) -> None:
         """Start a run. config.json comes after the first checkpoint, so a run always loads."""

@@ -110,3 +110,9 @@ def test_a_backend_trains_without_the_other_and_without_a_compiler(backend, othe
     environment = os.environ | {"PYTHONPATH": str(Path(__file__).parents[1]), "PATH": "", "CXX": ""}
     result = subprocess.run([sys.executable, "-c", script], env=environment, capture_output=True)
     assert result.returncode == 0, result.stderr.decode()
+
+
+def test_a_gpu_that_is_absent_is_an_error_and_leaves_no_folder(backend):
+    with pytest.raises(slc.SlcError, match=r"device='gpu:99', but \w+ finds \d+ GPU"):
+        short_run(backend=backend, device="gpu:99", out="run")
+    assert not Path("run").exists()

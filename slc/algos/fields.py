@@ -5,10 +5,10 @@ from collections.abc import Mapping
 from typing import Annotated, Any, Literal
 
 import numpy as np
-from pydantic import AfterValidator, BeforeValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field, TypeAdapter, ValidationError
 
 from slc.algos.ops import ACTIVATIONS
-from slc.errors import unknown
+from slc.errors import SettingsError, unknown
 
 MAX_WIDTH, MAX_DEPTH = 8192, 32
 _ACTIVATION_NAMES = {name.replace("_", ""): name for name in ACTIVATIONS} | {
@@ -114,3 +114,16 @@ def _plain_keywords(keywords: dict[str, Any]) -> dict[str, Any]:
 
 
 Keywords = Annotated[dict[str, Any], AfterValidator(_plain_keywords)]
+
+
+def valid(name: str, value: Any, kind: Any) -> Any:
+    """An argument as this type, or an error that names it."""
+    try:
+        return TypeAdapter(kind).validate_python(value)
+    except ValidationError as error:
+        raise bad_value(name, value, error) from None
+
+
+def bad_value(name: str, value: Any, error: ValidationError) -> SettingsError:
+    problem = error.errors()[0]["msg"].removeprefix("Value error, ").removeprefix("Input ")
+    return SettingsError(f"Bad {name}={value!r:.200}: {problem.rstrip('.')}.")

@@ -26,10 +26,15 @@ from slc.algos.fields import (
     Size,
     Widths,
     Word,
+    bad_value,
 )
-from slc.errors import SettingsError, unknown
+from slc.errors import unknown
 
 MAX_ENVS = 1024
+INCIDENTAL = frozenset(
+    {"seed", "device", "quiet", "exp_name", "save_freq", "use_tensorboard", "logger_kwargs"}
+)
+"""Runs that differ only in these settings are repeats of one variant."""
 
 
 def setting(default: Any, meaning: str) -> Any:
@@ -195,10 +200,8 @@ def checked(kind: type[S], values: Mapping[str, Any]) -> S:
     try:
         settings: S = _adapter(kind).validate_python(values)
     except ValidationError as error:
-        first = error.errors()[0]
-        name = str(first["loc"][0])
-        problem = first["msg"].removeprefix("Value error, ").removeprefix("Input ").rstrip(".")
-        raise SettingsError(f"Bad {name}={values[name]!r:.200}: {problem}.") from None
+        name = str(error.errors()[0]["loc"][0])
+        raise bad_value(name, values[name], error) from None
     # A user may name the actor or the critic alone; the other keeps its default.
     defaults = kind()
     roles = {n: getattr(defaults, n) | getattr(settings, n) for n in ("hidden_sizes", "activation")}

@@ -9,9 +9,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 from pydantic import Field
 
-from slc.algos.fields import Count, Whole
+from slc.algos.fields import Count, Whole, valid
 from slc.analysis.bench import Bench, bench_for
-from slc.analysis.criteria import criteria_from, valid
+from slc.analysis.criteria import criteria_from
 from slc.analysis.landmarks import Landmarks, landmarks, settable
 from slc.analysis.pictures import draw_region, picture
 from slc.analysis.trials import MAX_EPISODES, seeds_for

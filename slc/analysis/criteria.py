@@ -5,11 +5,11 @@
 import dataclasses
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Field, TypeAdapter, ValidationError
+from pydantic import BeforeValidator, Field
 
-from slc.algos.fields import Count, NonNegative, Number, Size, Word
+from slc.algos.fields import Count, NonNegative, Number, Size, Word, valid
 from slc.algos.settings import setting
-from slc.errors import SettingsError, unknown
+from slc.errors import unknown
 
 MIN_STEPS = 10
 """A shorter episode has no last fifth to speak of."""
@@ -63,14 +63,3 @@ def criteria_from(keywords: dict[str, Any]) -> Criteria:
     for name in keywords.keys() - kinds:
         raise unknown("criterion", name, kinds)
     return Criteria(**{name: valid(name, value, kinds[name]) for name, value in keywords.items()})
-
-
-def valid(name: str, value: Any, kind: Any) -> Any:
-    """An argument as this type, or an error that names it."""
-    try:
-        return TypeAdapter(kind).validate_python(value)
-    except ValidationError as error:
-        reason = error.errors()[0]["msg"].removeprefix("Value error, ")
-        raise SettingsError(
-            f"Bad {name}={value!r:.200}: {reason.removeprefix('Input ')}."
-        ) from None

@@ -9,9 +9,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from slc.algos.settings import INCIDENTAL
+from slc.analysis.pictures import save
 from slc.errors import RunFolderError, SettingsError, unknown
 from slc.plants.phi import CUSTOM
-from slc.runs.atomic import atomic_file
 from slc.runs.config import CONFIG, read_json
 from slc.runs.progress import PROGRESS, as_columns, read_progress
 
@@ -20,11 +21,6 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 STEPS = "TotalEnvInteracts"
-FORMATS = ("png", "svg", "pdf")
-INCIDENTAL = frozenset(
-    {"seed", "device", "quiet", "exp_name", "save_freq", "use_tensorboard", "logger_kwargs"}
-)
-"""Runs that differ only in these settings are repeats of one variant."""
 _MAX_POINTS = 2000
 _TITLES = {
     STEPS: "Plant steps",
@@ -177,7 +173,7 @@ def plot(
             axes.set_xlabel(_TITLES.get(x, x), parse_math=False)
             axes.set_ylabel(_TITLES.get(column, column), parse_math=False)
     if out is not None:
-        save(figure, Path(out).expanduser())
+        save(figure, out)
     return figure
 
 
@@ -205,12 +201,3 @@ def _panel(axes: "Axes", curves: Mapping[str, Curve]) -> None:
         )
         for text in legend.get_texts():
             text.set_parse_math(False)
-
-
-def save(figure: "Figure", path: Path) -> None:
-    kind = path.suffix.lower().removeprefix(".")
-    if kind not in FORMATS:
-        raise SettingsError(f"Cannot save a plot as {path}: end its name with .png, .svg or .pdf.")
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with atomic_file(path) as file:
-        figure.savefig(file, format=kind, dpi=130)

@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from slc.analysis.curves import save
+from slc.errors import SettingsError
+from slc.runs.atomic import atomic_file
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -32,7 +33,7 @@ def picture(
         for text in (axes.title, axes.xaxis.label, axes.yaxis.label):
             text.set_parse_math(False)  # names may hold dollar signs
     if path is not None:
-        save(figure, Path(path).expanduser())
+        save(figure, path)
     return figure
 
 
@@ -97,3 +98,13 @@ def _legend_above(axes: "Axes", handles: Any) -> None:
         handlelength=1.5,
         columnspacing=1.2,
     )
+
+
+def save(figure: "Figure", path: str | Path) -> None:
+    path = Path(path).expanduser()
+    kind = path.suffix.lower().removeprefix(".")
+    if kind not in ("png", "svg", "pdf"):
+        raise SettingsError(f"Cannot save a plot as {path}: end its name with .png, .svg or .pdf.")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with atomic_file(path) as file:
+        figure.savefig(file, format=kind, dpi=130)

@@ -13,10 +13,10 @@ from typing import Annotated, Any
 import numpy as np
 from pydantic import Field
 
-from slc.algos.fields import Whole
+from slc.algos.fields import Whole, valid
 from slc.analysis import curves, pictures
 from slc.analysis.attraction import Points
-from slc.analysis.criteria import criteria_from, valid
+from slc.analysis.criteria import criteria_from
 from slc.analysis.dossier import MAX_PANELS, Dossier, Trace, gather
 from slc.analysis.trials import MAX_EPISODES, seeds_for
 from slc.analysis.until import criteria_of

@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from slc.algos.fields import valid
 from slc.analysis.bench import Bench, bench_for
-from slc.analysis.criteria import Share, criteria_from, valid
+from slc.analysis.criteria import Share, criteria_from
 from slc.analysis.drift import last_fifth
 from slc.analysis.landmarks import TRACKING, landmarks, tracked
 from slc.analysis.trials import seeds_for

@@ -10,9 +10,9 @@ import numpy as np
 from gymnasium.spaces import Box
 from pydantic import Field
 
-from slc.algos.fields import Count, NonNegative, Number
+from slc.algos.fields import Count, NonNegative, Number, valid
 from slc.analysis.bench import Bench, Outcomes, bench_for
-from slc.analysis.criteria import criteria_from, valid
+from slc.analysis.criteria import criteria_from
 from slc.analysis.landmarks import landmarks
 from slc.analysis.pictures import draw_robustness, picture
 from slc.analysis.trials import seeds_for
@@ -77,7 +77,7 @@ class Robustness:
 
 
 @dataclass(frozen=True)
-class Sweep:
+class Plan:
     disturbance: str
     label: str
     nominal: float
@@ -127,7 +127,7 @@ def check_robustness(
         return run_sweep(bench, sweep, seeds, limit, calm)
 
 
-def run_sweep(bench: Bench, sweep: Sweep, seeds: range, limit: float, calm: Outcomes) -> Robustness:
+def run_sweep(bench: Bench, sweep: Plan, seeds: range, limit: float, calm: Outcomes) -> Robustness:
     """`calm` is what the same seeds gave on the undisturbed plant."""
     magnitudes, rows = np.unique([sweep.nominal, *sweep.magnitudes]).astype(float), []
     for magnitude in magnitudes.tolist():
@@ -156,19 +156,19 @@ def plan(
     given: Sequence[float] | None = None,
     parameter: str | None = None,
     at: int | None = None,
-) -> Sweep:
+) -> Plan:
     """How to apply a disturbance, and at which magnitudes."""
     plant = bench.plant
     if disturbance == "delay":
         delays = given or (1, 2, 4, 8)
-        return Sweep(disturbance, "Delay, steps", 0, delays, disturbances.ActuatorDelay)
+        return Plan(disturbance, "Delay, steps", 0, delays, disturbances.ActuatorDelay)
     if disturbance == "parameter":
         return _parameter_sweep(plant, given, parameter)
     if disturbance == "observation_noise":
         spread = np.vstack([calm.first_obs, calm.last_obs[~calm.crashed]]).std(axis=0)
         space = plant.plant_observation_space
         scale = spread.reshape(space.shape) if isinstance(space, Box) and not given else 1.0
-        return Sweep(
+        return Plan(
             disturbance,
             "Observation noise, " + ("std" if given else "std / spread"),
             0,
@@ -178,13 +178,13 @@ def plan(
     clipped = "" if disturbances.can_exceed_limits(plant.env) else " (the plant may clip it)"
     if disturbance == "gain":
         gains = given or (0.5, 0.8, 1.25, 2)
-        return Sweep(disturbance, f"Actuator gain{clipped}", 1, gains, disturbances.ActuatorGain)
+        return Plan(disturbance, f"Actuator gain{clipped}", 1, gains, disturbances.ActuatorGain)
     reach = (plant.fit.high - plant.fit.low).reshape(plant.fit.shape) / 2
     in_units = bool(given) or np.ptp(reach) == 0
     scale, size = (1.0, float(reach.max())) if in_units else (reach, 1.0)
     unit = ("" if in_units else " / reach") + clipped
     if disturbance == "action_noise":
-        return Sweep(
+        return Plan(
             disturbance,
             f"Action noise, std{unit}",
             0,
@@ -197,7 +197,7 @@ def plan(
         step = int(np.median(calm.length)) // 4
     if step >= longest:
         raise SettingsError(f"An impulse at step {step} would miss episodes of {longest} steps.")
-    return Sweep(
+    return Plan(
         disturbance,
         f"Impulse{unit}",
         0,
@@ -206,14 +206,14 @@ def plan(
     )
 
 
-def _parameter_sweep(plant: AdaptedPlant, given: Sequence[float] | None, name: Any) -> Sweep:
+def _parameter_sweep(plant: AdaptedPlant, given: Sequence[float] | None, name: Any) -> Plan:
     name = name or landmarks(plant).parameter
     if name is None:
         raise SettingsError(f"Say which attribute of {plant.name} to change, as parameter=.")
     usual = valid(name, get_parameter(plant.env, name), Number)
     if not (given or usual):
         raise SettingsError(f"{name} is 0, which suggests no scale. Pass magnitudes.")
-    return Sweep(
+    return Plan(
         "parameter",
         f"Parameter {name}",
         usual,
@@ -222,7 +222,7 @@ def _parameter_sweep(plant: AdaptedPlant, given: Sequence[float] | None, name: A
     )
 
 
-def _disturbed(bench: Bench, sweep: Sweep, magnitude: float, seeds: range) -> Outcomes:
+def _disturbed(bench: Bench, sweep: Plan, magnitude: float, seeds: range) -> Outcomes:
     with ExitStack() as stack:
         plants = [
             stack.enter_context(closing(AdaptedPlant(sweep.wrap(p.env, magnitude), owned=False)))

@@ -16,7 +16,6 @@ from slc.analysis.lyapunov import Candidate, candidate_for, largest_alpha3, why_
 from slc.analysis.trials import seeds_for
 from slc.analysis.verdict import Stability
 from slc.errors import NetworkError, SettingsError
-from slc.job import Job
 from slc.plants.regulation import RegulatedPlant
 from slc.plants.spaces import field_names
 from slc.training.episodes import Episode
@@ -146,7 +145,7 @@ def refuse_used_seeds(agent: Agent, seeds: range) -> None:
     settings = agent.config.settings
     if settings.seed is None:
         return
-    first = Job(agent.config, None).first_seed(1)
+    first = agent.config.first_seed("test")
     if max(seeds.start, first) < min(seeds.stop, first + settings.num_test_episodes):
         raise SettingsError(
             "These seeds include the test episodes that picked this policy, so they cannot "

@@ -38,13 +38,7 @@ def source_for(agent: Any, env: Any) -> PlantSource:
         if env is None:
             raise SettingsError("A plain function does not know its plant. Pass env.")
         return PlantSource(env)
-    config = agent.config
-    own = config.env if agent.env is None else agent.env
-    if env is None and own is None:
-        raise SettingsError(
-            f"{config.plant_name} was given as a function or an instance. Pass it again as env."
-        )
-    return config.plant_source(own if env is None else env)
+    return agent.config.plant_source(agent.env if env is None else env)
 
 
 def seeds_for(episodes: int, seed: int) -> range:

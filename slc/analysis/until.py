@@ -19,11 +19,11 @@ from slc.analysis.lyapunov import candidate_for
 from slc.analysis.stability import weigh
 from slc.analysis.verdict import STABLE, Stability
 from slc.errors import RunFolderError
-from slc.job import Job
 from slc.runs.atomic import atomic_file
+from slc.runs.config import Config
 from slc.trainer import Callback, Run, Trainer
 
-RECORD = "stability.json"
+LEDGER = "stability.json"
 _REHEARSAL = 20
 _HEADROOM = 5 / 3
 """Episodes in a look over the fewest that could pass: 100 to 59, as in the default check."""
@@ -47,7 +47,7 @@ class Look:
 
 
 @dataclass
-class Record:
+class Ledger:
     """What stability.json holds."""
 
     criteria: Criteria
@@ -65,53 +65,53 @@ class UntilStable:
     Those only pick it, and so cost no confidence.
     """
 
-    def __init__(self, folder: Path, job: Job, record: Record) -> None:
-        self.folder, self.first_seed, self.record = folder, job.first_seed(2), record
+    def __init__(self, folder: Path, config: Config, ledger: Ledger) -> None:
+        self.folder, self.first_seed, self.ledger = folder, config.first_seed("check"), ledger
         self.passed = False
 
     def __call__(self, metrics: dict[str, float], agent: Agent) -> bool:
-        record = self.record
-        rehearsal = self._check(agent, self.first_seed, _REHEARSAL, record.criteria)
-        record.reasons = rehearsal.reasons
-        if rehearsal.obstacle or rehearsal.failure_rate > record.criteria.max_failure_rate / 2:
+        ledger = self.ledger
+        rehearsal = self._check(agent, self.first_seed, _REHEARSAL, ledger.criteria)
+        ledger.reasons = rehearsal.reasons
+        if rehearsal.obstacle or rehearsal.failure_rate > ledger.criteria.max_failure_rate / 2:
             return False
         look = self._next_look(int(metrics["TotalEnvInteracts"]))
-        record.looks.append(look)
+        ledger.looks.append(look)
         self.save()  # before the result is known, so that no interruption can take a look back
-        stricter = dataclasses.replace(record.criteria, confidence=look.confidence)
+        stricter = dataclasses.replace(ledger.criteria, confidence=look.confidence)
         result = self._check(agent, look.first_seed, look.episodes, stricter)
-        look.verdict, record.reasons = result.verdict, result.reasons
+        look.verdict, ledger.reasons = result.verdict, result.reasons
         self.save()
         self.passed = look.verdict == STABLE
         return self.passed
 
     def train(self, trainer: Trainer, callbacks: Sequence[Callback]) -> CheckedRun:
         """Train, then record and say how it ended."""
-        record = self.record
-        record.stable = False
+        ledger = self.ledger
+        ledger.stable = False
         self.save()
         run = trainer.train([*callbacks, self])
-        record.stable = self.passed  # only now does the folder hold the policy that passed
+        ledger.stable = self.passed  # only now does the folder hold the policy that passed
         self.save()
         if not self.passed:
             latest = (
-                " The last policy checked: " + " ".join(record.reasons) if record.reasons else ""
+                " The last policy checked: " + " ".join(ledger.reasons) if ledger.reasons else ""
             )
             warnings.warn(
                 f"The run ended without passing the stability check.{latest}", stacklevel=3
             )
         else:
-            look = record.looks[-1]
-            trainer.display.say(f"Stable at step {look.at_step:,}. {record.reasons[0]}")
+            look = ledger.looks[-1]
+            trainer.display.say(f"Stable at step {look.at_step:,}. {ledger.reasons[0]}")
         return CheckedRun(**vars(run), stable=self.passed)
 
     def save(self) -> None:
-        with atomic_file(self.folder / RECORD) as file:
-            text = json.dumps(dataclasses.asdict(self.record), indent=2, ensure_ascii=False)
+        with atomic_file(self.folder / LEDGER) as file:
+            text = json.dumps(dataclasses.asdict(self.ledger), indent=2, ensure_ascii=False)
             file.write(text.encode() + b"\n")
 
     def _next_look(self, step: int) -> Look:
-        criteria, looks = self.record.criteria, self.record.looks
+        criteria, looks = self.ledger.criteria, self.ledger.looks
         number = len(looks) + 1
         confidence = 1 - (1 - criteria.confidence) / (number * (number + 1))
         episodes = math.ceil(_HEADROOM * episodes_needed(criteria.max_failure_rate, confidence))
@@ -129,10 +129,10 @@ class UntilStable:
             return weigh(bench, bench.play(range(first, first + episodes)), candidate)
 
 
-def read_record(folder: Path) -> Record:
-    path = folder / RECORD
+def read_ledger(folder: Path) -> Ledger:
+    path = folder / LEDGER
     try:
-        return TypeAdapter(Record).validate_python(json.loads(path.read_bytes()))
+        return TypeAdapter(Ledger).validate_python(json.loads(path.read_bytes()))
     except (OSError, ValueError) as error:
         problem = "it is damaged" if isinstance(error, ValidationError) else error
         raise RunFolderError(
@@ -142,4 +142,4 @@ def read_record(folder: Path) -> Record:
 
 def criteria_of(folder: Path) -> dict[str, Any]:
     """The criteria that a run was trained until, if it was."""
-    return vars(read_record(folder).criteria) if (folder / RECORD).exists() else {}
+    return vars(read_ledger(folder).criteria) if (folder / LEDGER).exists() else {}

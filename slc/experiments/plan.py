@@ -16,10 +16,9 @@ from pathlib import Path
 from typing import Any
 
 import cloudpickle
-from pydantic import TypeAdapter, ValidationError
 
-from slc.algos.settings import Settings, checked
-from slc.analysis.curves import INCIDENTAL
+from slc.algos.fields import valid
+from slc.algos.settings import INCIDENTAL, Settings, checked
 from slc.api import DEFAULT_ENV
 from slc.backends import backend_name
 from slc.errors import SettingsError, SlcError
@@ -110,10 +109,7 @@ def _sweep_folder(grid: Grid, name: str | None) -> Path:
     if ("exp_name",) in grid:
         name = str(grid["exp_name",][0])
         grid["exp_name",] = [name]
-    try:
-        date = time.strftime("%Y-%m-%d_") if TypeAdapter(bool).validate_python(stamp) else ""
-    except ValidationError:
-        raise SettingsError(f"Bad datestamp={stamp!r:.200}: should be true or false.") from None
+    date = time.strftime("%Y-%m-%d_") if valid("datestamp", stamp, bool) else ""
     if out is None:
         return Path("runs") / (date + safe_name(name or "sweep"))
     folder = Path(str(out)).expanduser()

@@ -4,6 +4,7 @@ import csv
 import io
 from collections.abc import Mapping, Sequence
 from dataclasses import astuple, dataclass, fields
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -37,19 +38,17 @@ class VariantSummary:
     not_shown: int = 0
 
 
-def interquartile_mean(scores: np.ndarray) -> np.ndarray:
-    """Along the last axis, the mean without the lowest and highest quarters (rounded down)."""
-    count = scores.shape[-1]
-    return np.asarray(np.sort(scores)[..., count // 4 : count - count // 4].mean(axis=-1))
+def interquartile_mean(scores: np.ndarray) -> tuple[float, float | None, float | None]:
+    """With the ends of its 95% percentile bootstrap interval, which one seed does not have."""
+    from scipy import stats  # slow to import
 
-
-def bootstrap_interval(scores: np.ndarray) -> tuple[float | None, float | None]:
-    """The 95% percentile interval of the interquartile mean. One seed has none."""
+    statistic = partial(stats.trim_mean, proportiontocut=0.25)
     if len(scores) < 2:
-        return None, None
-    resamples = np.random.default_rng(0).choice(np.sort(scores), (_RESAMPLES, len(scores)))
-    low, high = np.quantile(interquartile_mean(resamples), [0.025, 0.975])
-    return float(low), float(high)
+        return float(statistic(scores)), None, None
+    low, high = stats.bootstrap(
+        [np.sort(scores)], statistic, n_resamples=_RESAMPLES, method="percentile", rng=0
+    ).confidence_interval
+    return float(statistic(scores)), float(low), float(high)
 
 
 def summarise(runs: Sequence[PlannedRun], results: Mapping[Path, Result]) -> list[VariantSummary]:
@@ -70,8 +69,7 @@ def _row(runs: Sequence[PlannedRun], results: Sequence[Result]) -> VariantSummar
     scores = np.array([result.score for result in results])
     return VariantSummary(
         *head,
-        float(interquartile_mean(scores)),
-        *bootstrap_interval(scores),
+        *interquartile_mean(scores),
         terminated=float(np.mean([result.terminated for result in results])) / SCORE_EPISODES,
         steps=float(np.mean([result.steps for result in results])),
         seconds=float(np.mean([result.seconds for result in results])),

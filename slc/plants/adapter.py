@@ -144,7 +144,7 @@ class AdaptedPlant(gym.Env[np.ndarray, np.ndarray]):
         return flat
 
     def _not_finite(self, field: str, value: float) -> PlantError:
-        integrated = hasattr(self.env.unwrapped, "substeps")
+        integrated = isinstance(self.env.unwrapped, Plant)
         return NotFiniteError(
             f"{self.name} returned {value} as {field}, at step {self.steps} of an episode."
             + " If its equations are stable, raise `substeps`; if not, give it `limits`."

@@ -1,6 +1,5 @@
 """A plant from its equations."""
 
-import inspect
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from typing import Any
@@ -9,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from slc.algos.priors import square_matrix
-from slc.errors import PlantError
+from slc.errors import PlantError, why_not_callable
 from slc.plants.regulation import RegulatedPlant
 
 Bounds = tuple[ArrayLike, ArrayLike]
@@ -136,11 +135,9 @@ class Plant(RegulatedPlant):
 
 
 def _require_arguments(name: str, function: Any, parameters: dict[str, Any]) -> None:
-    try:
-        inspect.signature(function).bind("x", "u", **parameters)
-    except TypeError as error:
+    if problem := why_not_callable(function, "x", "u", **parameters):
         call = ", ".join(["x", "u", *(f"{key}=..." for key in parameters)])
-        raise PlantError(f"The {name} is called as {name}({call}): {error}.") from None
+        raise PlantError(f"The {name} is called as {name}({call}): {problem}.")
 
 
 def _returned(name: str, value: Any, size: int) -> np.ndarray:

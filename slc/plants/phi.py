@@ -29,10 +29,32 @@ def choose_phi(phi: Any, plant: AdaptedPlant) -> Any:
                 )
             phi = inner.lqr().phi
     prior = prior_from(phi)
-    # A batch whose size is not an observation's, so that a sum over the wrong axis shows.
-    count = 7 if plant.obs_size == 8 else 8
-    prior(np.array([plant.reset(seed=seed)[0] for seed in range(count)]))
+    prior(_starts(plant))
     return phi if isinstance(phi, str) and phi in NAMED else prior.function
+
+
+def _starts(plant: AdaptedPlant) -> np.ndarray:
+    """A batch whose size is not an observation's, so that a sum over the wrong axis shows."""
+    return np.array([plant.reset(seed=seed)[0] for seed in range(7 if plant.obs_size == 8 else 8)])
+
+
+def sample_of(phi: Any, plant: AdaptedPlant) -> dict[str, Any] | None:
+    """A few values of a Φ that cannot be stored, to know it by when it is passed again."""
+    if stored_phi(phi) != CUSTOM:
+        return None
+    obs = _starts(plant)
+    return {"observations": obs.tolist(), "values": prior_from(phi)(obs).tolist()}
+
+
+def require_same_phi(prior: Prior, sample: Mapping[str, Any]) -> None:
+    obs, then = np.array(sample["observations"]), np.array(sample["values"])
+    now = prior(obs)
+    worst = np.argmax(np.abs(now - then))
+    if abs(now[worst] - then[worst]) > 1e-5 * np.abs(then).max():
+        raise SettingsError(
+            f"That phi is not the Φ that this run trained with: at the observation {obs[worst]} "
+            f"it gives {now[worst]:.6g}, and the run's gave {then[worst]:.6g}."
+        )
 
 
 def _ready_made(plant: AdaptedPlant) -> str:

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from torch.distributions import Distribution
 from torch.overrides import TorchFunctionMode
 
-from slc import contract
+from slc import custom
 from slc.pytorch.ops import torch_ops
 
 
@@ -60,7 +60,7 @@ class _GaussianMeans(TorchFunctionMode):
         return func(*args, **kwargs)
 
 
-class CustomNetworks(contract.CustomNetworks):
+class CustomNetworks(custom.CustomNetworks):
     """The module is in training mode only during updates."""
 
     xp, kinds, kind_names = torch_ops, (nn.Module,), "torch.nn.Module"

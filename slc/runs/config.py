@@ -1,7 +1,6 @@
 """config.json: what a run is, apart from what it has learned."""
 
 import dataclasses
-import inspect
 import json
 from dataclasses import dataclass
 from functools import cache, partial
@@ -15,7 +14,7 @@ import numpy as np
 from slc.algos.networks import Perceptrons
 from slc.algos.settings import checked
 from slc.backends import backend_name
-from slc.errors import RunFolderError
+from slc.errors import RunFolderError, SettingsError, why_not_callable
 from slc.plants import spaces
 from slc.plants.phi import stored_phi
 from slc.plants.source import PlantSource
@@ -49,6 +48,8 @@ class Config:
     """The name of a custom network's class."""
     ac_kwargs: dict[str, Any] | None = None
     """Its keywords, or None if JSON cannot hold them."""
+    phi_sample: dict[str, Any] | None = None
+    """Some observations, and a custom Φ's values at them."""
 
     @property
     def obs_size(self) -> int:
@@ -58,19 +59,29 @@ class Config:
     def action_bounds(self) -> tuple[np.ndarray, np.ndarray]:
         return spaces.action_bounds(self.action_space)
 
+    def first_seed(self, purpose: str) -> int:
+        """Where the reset seeds of "training", "test" or "check" episodes begin.
+
+        The blocks lie apart from each other, and from the small seeds that users evaluate on.
+        """
+        block = ("training", "test", "check").index(purpose)
+        offset = np.random.default_rng([self.settings.seed, block]).integers(2**27)
+        return int((block + 1) * 2**29 + offset)
+
     def plant_source(self, env: Any) -> PlantSource:
-        """This plant, with the run's `env_kwargs` if it is the run's id or a function of them."""
-        keywords = self.settings.env_kwargs
+        """This plant, or else the run's. The run's id, or its function, gets its `env_kwargs`."""
+        env, keywords = self.env if env is None else env, self.settings.env_kwargs
+        if env is None:
+            raise SettingsError(
+                f"{self.plant_name} was given as a function or an instance. Pass it again as env."
+            )
         if self.env is None and callable(env):
             fixed = env.keywords if isinstance(env, partial) else {}
             keywords = {name: value for name, value in keywords.items() if name not in fixed}
-            try:
-                inspect.signature(env).bind_partial(**keywords)
-            except TypeError:
-                keywords = None
-        elif env != self.env:
-            keywords = None
-        return PlantSource(env, keywords, self.settings.max_ep_len)
+            applies = not why_not_callable(env, **keywords)
+        else:
+            applies = env == self.env
+        return PlantSource(env, keywords if applies else None, self.settings.max_ep_len)
 
     def built_in_networks(self) -> Perceptrons:
         make, critics = self.algorithm.family.networks, self.algorithm.critics
@@ -95,6 +106,7 @@ def write_config(folder: Path, config: Config) -> None:
         "cost_sign": config.cost_sign,
         "actor_critic": config.actor_critic,
         "ac_kwargs": config.ac_kwargs,
+        "phi_sample": config.phi_sample,
         "settings": settings,
         "observation_space": spaces.to_json(config.observation_space),
         "action_space": spaces.to_json(config.action_space),
@@ -144,6 +156,7 @@ def read_config(folder: Path) -> Config:
             float(data["cost_sign"]),
             data["actor_critic"],
             data["ac_kwargs"],
+            data.get("phi_sample"),
         )
     except (KeyError, TypeError, ValueError) as error:
         problem = f"it has no {error}" if isinstance(error, KeyError) else str(error).rstrip(".")

@@ -8,7 +8,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from slc import contract
+from slc import custom
 from slc.tf2.ops import tf_ops
 from slc.tf2.randomness import keyed, noiseless, seeded
 
@@ -42,7 +42,7 @@ def variables_in(root: Any) -> list[tf.Variable]:
     return _plain(_weights_in(root))
 
 
-class CustomNetworks(contract.CustomNetworks):
+class CustomNetworks(custom.CustomNetworks):
     xp, kinds = tf_ops, (keras.layers.Layer, tf.Module)
     kind_names = "keras.Model or tf.Module"
     seeded, noiseless = staticmethod(seeded), staticmethod(noiseless)

@@ -13,6 +13,7 @@ from slc.algos.ops import Arrays
 from slc.algos.priors import Prior
 from slc.tf2.custom import variables_in
 from slc.tf2.ops import tf_ops
+from slc.tf2.precision import full_precision
 
 
 def _graph_function(example: np.ndarray, body: Callable[[tf.Tensor], Any]) -> Any:
@@ -38,6 +39,7 @@ def write_savedmodel(
     options = tf.saved_model.SaveOptions(experimental_custom_gradients=False)
     tf.saved_model.save(root, str(path), signatures, options)
 
+    @full_precision()
     def run(obs: np.ndarray) -> Arrays:
         loaded = tf.saved_model.load(str(path))
         outputs = [signature(observation=obs) for signature in loaded.signatures.values()]

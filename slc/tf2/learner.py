@@ -12,7 +12,8 @@ from slc.algos.ops import Arrays, Ops, numpy_ops
 from slc.algos.update import Shapes, Update, shapes_of
 from slc.errors import SettingsError
 from slc.tf2.ops import tf_ops
-from slc.tf2.products import xla_cpu_ops
+from slc.tf2.precision import full_precision
+from slc.tf2.xla_cpu import xla_cpu_ops
 
 
 class Learner:
@@ -39,8 +40,10 @@ class Learner:
         if count < self.rows:
             rows = np.resize(rows, (self.rows, rows.shape[1]))
         block = self.make(self.update, *shapes, self.xp, self.xla)
-        with tf.device(self.device):
-            flat, totals = block(_join(state, shapes[0], numpy_ops), rows, np.array(count, np.int32))
+        with tf.device(self.device), full_precision():
+            flat, totals = block(
+                _join(state, shapes[0], numpy_ops), rows, np.array(count, np.int32)
+            )
         metrics = zip(self.update.METRICS, (totals.numpy() / count).tolist(), strict=True)
         return _split(flat.numpy(), shapes[0], numpy_ops), dict(metrics)
 

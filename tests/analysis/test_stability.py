@@ -7,7 +7,6 @@ import pytest
 from scipy import linalg, stats
 
 import slc
-from slc.job import Job
 from slc.plants.disturbances import ObservationNoise
 from tests.analysis.loops import Halving, idle, linear, rotation
 from tests.short_runs import short_run
@@ -220,7 +219,7 @@ def test_a_maximising_critic_makes_no_claim():
 def test_the_episodes_that_picked_a_policy_cannot_certify_it():
     agent = short_run(steps=1).agent
     with pytest.raises(slc.SlcError, match="picked this policy"):
-        slc.check_stability(agent, seed=Job(agent.config, None).first_seed(1) - 5)
+        slc.check_stability(agent, seed=agent.config.first_seed("test") - 5)
 
 
 @pytest.mark.parametrize(

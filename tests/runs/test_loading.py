@@ -136,6 +136,21 @@ def test_another_phi_for_a_run_that_keeps_its_own_is_refused():
         slc.load("run", phi=lambda obs: obs[:, 0])
 
 
+@pytest.mark.parametrize("reopen", [slc.load, partial(slc.resume, steps=300)])
+def test_a_custom_phi_is_known_again_by_its_values(reopen):
+    short_run("ppo_phi", phi=lambda obs: obs[:, 2] ** 2, out="run")
+    with pytest.raises(slc.SlcError, match="not the Φ that this run trained with"):
+        reopen("run", phi=lambda obs: 1.01 * obs[:, 2] ** 2)
+    opened = reopen("run", phi=lambda obs, xp: xp.square(obs[:, 2]))
+    assert getattr(opened, "agent", opened).value_parts([1, 0, 3]).phi == 9
+
+
+def test_a_custom_phi_of_a_run_with_no_sample_is_taken_on_trust():
+    short_run("ppo_phi", phi=lambda obs: obs[:, 2] ** 2, out="run")
+    edit_config(lambda data: data.pop("phi_sample"))
+    assert slc.load("run", phi=lambda obs: obs[:, 2] ** 2).value_parts([1, 0, 3]).phi == 9
+
+
 def growing(k=1.0):
     return linear(k)()
 
