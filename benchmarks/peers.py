@@ -140,9 +140,12 @@ def step(run) -> None:
         }
         batch = {"batch_size": 256}
         trials = {b: Trial(b, "latc", max(6 * every, 2200), every, ours | batch) for b in OURS}
-        plain = ours | batch | {"activation": "relu"}  # the peers' critics have no normalisation
-        trials["tf2, plain relu"] = replace(trials["tf2"], settings=plain)
         trials |= {p: Trial(p, "sac", 5 * every, every, theirs | batch) for p in PEERS}
+        # Our critics normalise their layers and the peers' do not, so each also runs as the other.
+        plain = ours | batch | {"activation": "relu"}
+        normalised = {"policy_kwargs": theirs["policy_kwargs"] | {"layer_norm": True}}
+        trials["tf2, plain relu"] = replace(trials["tf2"], settings=plain)
+        trials["sbx, layer norm"] = replace(trials["sbx"], settings=theirs | batch | normalised)
         title = f"Milliseconds per step with one update, batch 256, {width} wide"
         medians = contest(title, trials, per_step, 3, run)
         for backend in OURS:

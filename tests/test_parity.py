@@ -89,7 +89,7 @@ def test_the_recording_equals_the_eager_update_for_every_activation(algo, activa
     assert_recording_is_faithful(algo, activation=activation)
 
 
-def test_the_recording_equals_the_eager_update_with_onednns_products(algo, monkeypatch):
+def test_the_recording_equals_the_eager_update_with_the_faster_products(algo, monkeypatch):
     import torch
 
     # They are chosen only on some processors, but are right on all.

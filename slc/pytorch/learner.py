@@ -11,8 +11,8 @@ from slc.algos.networks import Perceptrons
 from slc.algos.ops import Arrays
 from slc.algos.update import Shapes, Update, shapes_of
 from slc.errors import SettingsError
-from slc.pytorch.onednn import fast_products
 from slc.pytorch.ops import torch_ops
+from slc.pytorch.products import fast_products
 from slc.pytorch.recording import Step, record
 
 _THREADS_FROM = 10_000_000  # weights × batch size; below it, threads cost more than they save
