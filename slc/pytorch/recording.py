@@ -16,6 +16,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 Step = Callable[..., tuple[Tensor, ...]]
 Replacements = Mapping[Any, Callable[..., Any]]
 """For some operations, a function of their arguments to record instead. It may decline."""
+_ARITHMETIC = {torch.ops.aten.add, torch.ops.aten.sub, torch.ops.aten.mul, torch.ops.aten.div}
 
 
 def record(step: Step, examples: Sequence[Tensor], replacements: Replacements) -> Step:
@@ -28,9 +29,8 @@ def record(step: Step, examples: Sequence[Tensor], replacements: Replacements) -
     recorder.graph.output(recorder.nodes_of(outputs))
     recorder.graph.eliminate_dead_code()
     with warnings.catch_warnings():
-        warnings.simplefilter(
-            "ignore"
-        )  # TorchScript is deprecated, and has no successor this quick
+        # TorchScript is deprecated, and has no successor this quick.
+        warnings.simplefilter("ignore")
         replay: Step = torch.jit.script(fx.GraphModule(recorder.constants, recorder.graph))
     return replay
 
@@ -57,6 +57,9 @@ class _Recorder(TorchDispatchMode):
         if func is torch.ops.aten.detach.default:
             self.name(result, self.nodes_of(args[0]))
         elif self._depends_on_inputs(args):
+            if func.overloadpacket in _ARITHMETIC and isinstance(args[1], int | float):
+                # At each replay, making a tensor of the number would cost more than the operation.
+                args = (args[0], torch.tensor(args[1], dtype=result.dtype), *args[2:])
             arguments = self.nodes_of(args), self.nodes_of(kwargs)
             self.name(result, self.graph.call_function(func.overloadpacket, *arguments))
         return result
