@@ -65,3 +65,8 @@ def why_not_callable(function: Any, /, *arguments: Any, **keywords: Any) -> str 
     except TypeError as error:
         return str(error)
     return None
+
+
+def absent_gpu(device: str, framework: str, found: int) -> SettingsError:
+    advice = f"They are numbered from 0 to {found - 1}." if found else "Use device='cpu'."
+    return SettingsError(f"device={device!r}, but {framework} finds {found} GPU(s). {advice}")

@@ -10,7 +10,7 @@ from torch import Tensor
 from slc.algos.networks import Perceptrons
 from slc.algos.ops import Arrays
 from slc.algos.update import Shapes, Update, shapes_of
-from slc.errors import SettingsError
+from slc.errors import absent_gpu
 from slc.pytorch.ops import torch_ops
 from slc.pytorch.products import fast_products
 from slc.pytorch.recording import Step, record
@@ -22,9 +22,7 @@ class Learner:
     def __init__(self, update: Update, device: str) -> None:
         self.update, self.device = update, torch.device(device.replace("gpu", "cuda"))
         if self.device.type == "cuda" and (self.device.index or 0) >= torch.cuda.device_count():
-            raise SettingsError(
-                f"device={device!r}, but PyTorch finds {torch.cuda.device_count()} GPU(s)."
-            )
+            raise absent_gpu(device, "PyTorch", torch.cuda.device_count())
         self.records = isinstance(update.networks, Perceptrons)
 
     def __call__(self, state: Arrays, batches: Arrays) -> tuple[Arrays, dict[str, float]]:

@@ -10,7 +10,7 @@ import tensorflow as tf
 from slc.algos.networks import Perceptrons, unpack
 from slc.algos.ops import Arrays, Ops, numpy_ops
 from slc.algos.update import Shapes, Update, shapes_of
-from slc.errors import SettingsError
+from slc.errors import absent_gpu
 from slc.tf2.ops import tf_ops
 from slc.tf2.precision import full_precision
 from slc.tf2.xla_cpu import xla_cpu_ops
@@ -24,7 +24,7 @@ class Learner:
         if kind == "gpu" and int(index or 0) >= (
             found := len(tf.config.list_physical_devices("GPU"))
         ):
-            raise SettingsError(f"device={device!r}, but TensorFlow finds {found} GPU(s).")
+            raise absent_gpu(device, "TensorFlow", found)
         self.update, self.device = update, f"/{kind.upper()}:{index or 0}"
         # XLA ignores the seeds of random operations, which only a custom actor has.
         self.xla = isinstance(update.networks, Perceptrons)
