@@ -147,7 +147,7 @@ def step(run) -> None:
         trials["tf2, plain relu"] = replace(trials["tf2"], settings=plain)
         trials["sbx, layer norm"] = replace(trials["sbx"], settings=theirs | batch | normalised)
         title = f"Milliseconds per step with one update, batch 256, {width} wide"
-        medians = contest(title, trials, per_step, 3, run)
+        medians = contest(title, trials, per_step, 5, run)
         for backend in OURS:
             floor = 1e3 * update_flops(width, 256) / (peak * trials[backend].cores)
             print(f"  {backend}: {floor / medians[backend]:.0%} of the arithmetic limit", end="")
