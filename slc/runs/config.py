@@ -1,6 +1,7 @@
 """config.json: what a run is, apart from what it has learned."""
 
 import dataclasses
+import inspect
 import json
 from dataclasses import dataclass
 from functools import cache, partial
@@ -14,7 +15,7 @@ import numpy as np
 from slc.algos.networks import Perceptrons
 from slc.algos.settings import checked
 from slc.backends import backend_name
-from slc.errors import RunFolderError, SettingsError, why_not_callable
+from slc.errors import RunFolderError, SettingsError
 from slc.plants import spaces
 from slc.plants.phi import stored_phi
 from slc.plants.source import PlantSource
@@ -78,10 +79,14 @@ class Config:
         if self.env is None and callable(env):
             fixed = env.keywords if isinstance(env, partial) else {}
             keywords = {name: value for name, value in keywords.items() if name not in fixed}
-            applies = not why_not_callable(env, **keywords)
-        else:
-            applies = env == self.env
-        return PlantSource(env, keywords if applies else None, self.settings.max_ep_len)
+            try:
+                # Partly, since a decorator may fill arguments that the signature still shows.
+                inspect.signature(env).bind_partial(**keywords)
+            except TypeError:
+                keywords = None
+        elif env != self.env:
+            keywords = None
+        return PlantSource(env, keywords, self.settings.max_ep_len)
 
     def built_in_networks(self) -> Perceptrons:
         make, critics = self.algorithm.family.networks, self.algorithm.critics

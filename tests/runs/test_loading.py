@@ -1,6 +1,6 @@
 import json
 import shutil
-from functools import partial
+from functools import partial, wraps
 from pathlib import Path
 
 import numpy as np
@@ -164,6 +164,19 @@ def test_a_plant_is_made_again_with_the_runs_keywords_unless_it_has_its_own():
 
     assert score(growing) == slc.evaluate(run.agent, episodes=1).returns[0] == score(growing(1.25))
     assert score(partial(growing, k=0.5)) == score(lambda: growing(0.5)) != score(growing)
+
+
+def test_a_decorated_function_that_fills_an_argument_itself_gets_the_runs_keywords():
+    def make(factor, k=1.0):
+        return growing(factor * k)
+
+    @wraps(make)
+    def decorated(**keywords):
+        return make(1.0, **keywords)
+
+    agent = short_run(env=decorated, env_kwargs={"k": 1.25}).agent
+    own, trained_on = (slc.evaluate(agent, env, episodes=1) for env in (None, growing(1.25)))
+    assert own.returns == trained_on.returns
 
 
 def test_keywords_that_the_folder_cannot_hold_are_refused_before_training():
