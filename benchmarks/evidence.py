@@ -11,8 +11,8 @@ import numpy as np
 
 import slc
 from benchmarks.timing import command, seconds
-from slc.analysis.bench import bench_for
 from slc.analysis.criteria import Criteria
+from slc.analysis.outcomes import bench_for
 
 PLANTS = {"Pendulum-v1": [], "slc/CartPoleCost-v1": ["--preset", "cartpole"]}
 

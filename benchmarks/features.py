@@ -30,10 +30,10 @@ Timing = tuple[str, float, float | None]
 
 def custom_class(backend: str) -> type:
     if backend == "tf2":
-        from tests.custom.tf_networks import KerasTwin
+        from tests.agents.tf_networks import KerasTwin
 
         return KerasTwin
-    from tests.custom.torch_networks import Minimal
+    from tests.agents.torch_networks import Minimal
 
     return Minimal
 

@@ -28,7 +28,7 @@ EPISODES = 100
 
 def train(seed: int, algo: str, env, backend: str = "tf2", **settings) -> slc.Run:
     """Without the export, which would take as long as the training."""
-    with tempfile.TemporaryDirectory() as out, mock.patch("slc.trainer.save_in_run"):
+    with tempfile.TemporaryDirectory() as out, mock.patch("slc.api.trainer.save_in_run"):
         return slc.run(algo, backend, env, seed=seed, out=out, quiet=True, **settings)
 
 

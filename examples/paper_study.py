@@ -14,8 +14,8 @@ import numpy as np
 from matplotlib.figure import Figure
 
 import slc
-from slc.analysis.curves import curve, draw
-from slc.analysis.pictures import save
+from slc.analysis.figures import save
+from slc.reporting.curves import curve, draw
 from slc.runs.progress import as_columns, read_progress
 
 CONDITIONS = {"A": "ppo", "B": "ppo_phi"}

@@ -1,23 +1,23 @@
 """Learn controllers that stabilise a plant, in TensorFlow or PyTorch."""
 
 from slc import plants
-from slc.agent import Agent
+from slc.agents.agent import Agent
+from slc.agents.loading import load
+from slc.agents.result import Run
 from slc.algos import priors
 from slc.analysis.attraction import region_of_attraction
-from slc.analysis.curves import plot
 from slc.analysis.equilibrium import closed_loop
 from slc.analysis.evaluation import evaluate
-from slc.analysis.report import report
 from slc.analysis.response import step_response
 from slc.analysis.robustness import check_robustness
 from slc.analysis.stability import check_stability
-from slc.api import resume, run
+from slc.api.run import resume, run
 from slc.errors import SlcError
 from slc.experiments import Sweep, sweep
-from slc.loading import load
 from slc.plants import Plant
 from slc.registry import algorithms
-from slc.trainer import Run
+from slc.reporting.curves import plot
+from slc.reporting.report import report
 
 __version__ = "0.1.0"
 

@@ -4,6 +4,8 @@ import pytest
 
 from slc.backends import BACKENDS, backend_part
 from slc.registry import REGISTRY
+from tests.lopsided import Lopsided, phi
+from tests.short_runs import short_run
 
 
 @pytest.fixture(params=BACKENDS)
@@ -27,3 +29,13 @@ def _in_a_scratch_folder(tmp_path, monkeypatch):
 def _ctrl_c_is_heard():
     """A shell starts a background job with SIGINT ignored, and slc respects that."""
     signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+@pytest.fixture(scope="session")
+def lopsided_runs(tmp_path_factory):
+    """A run of each algorithm, and what `slc.load` needs with it. Tests only read them."""
+    folder, runs = tmp_path_factory.mktemp("lopsided"), {}
+    for name, algorithm in REGISTRY.items():
+        again = {"phi": phi} if algorithm.has_prior else {}
+        runs[name] = short_run(name, "pytorch", Lopsided, out=folder / name, **again), again
+    return runs

@@ -20,11 +20,11 @@ import gymnasium as gym
 import pytest
 from click.testing import CliRunner
 
+from slc.api.trainer import Trainer
 from slc.cli import main
 from slc.cli.evidence import NOT_STABLE_EXIT
 from slc.experiments.task import carry_out, packed
 from slc.registry import REGISTRY
-from slc.trainer import Trainer
 from slc.training.loop import Loop
 
 ROOT = Path(__file__).resolve().parents[1]

@@ -69,7 +69,7 @@ def test_all_weights_agree_after_fifty_updates(algo):
 
 
 def test_one_seed_gives_the_same_run(algo, monkeypatch):
-    monkeypatch.setattr("slc.trainer.save_in_run", lambda agent, folder: None)  # slow in tf2
+    monkeypatch.setattr("slc.api.trainer.save_in_run", lambda agent, folder: None)  # slow in tf2
     first, second = pytorch_run(algo)[0], short_run(algo, "tf2", PLANT, **SETTINGS)
     obs = np.random.default_rng(0).uniform(-1, 1, (100, 4)) * [5, 1, 0.2, 1]
     assert np.ptp(first.agent.act(obs)) > 0.1

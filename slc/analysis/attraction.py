@@ -10,10 +10,10 @@ from numpy.typing import ArrayLike
 from pydantic import Field
 
 from slc.algos.fields import Count, Whole, valid
-from slc.analysis.bench import Bench, bench_for
 from slc.analysis.criteria import criteria_from
+from slc.analysis.figures import draw_region, picture
 from slc.analysis.landmarks import Landmarks, landmarks, settable
-from slc.analysis.pictures import draw_region, picture
+from slc.analysis.outcomes import Bench, bench_for
 from slc.analysis.trials import MAX_EPISODES, seeds_for
 from slc.errors import PlantError, SettingsError
 

@@ -7,7 +7,7 @@ import numpy as np
 from gymnasium.wrappers import OrderEnforcing, PassiveEnvChecker, TimeLimit
 from numpy.typing import ArrayLike
 
-from slc.agent import Agent
+from slc.agents.agent import Agent
 from slc.analysis.trials import opened, source_for
 from slc.errors import PlantError, SettingsError
 from slc.plants.adapter import AdaptedPlant, layers

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from slc.agent import Agent
+from slc.agents.agent import Agent
 from slc.algos.design import is_lyapunov
-from slc.analysis.bench import Outcomes
-from slc.analysis.bounds import ratio_lower_bound
+from slc.analysis.confidence import ratio_lower_bound
+from slc.analysis.outcomes import Outcomes
 from slc.errors import NetworkError
 from slc.plants.adapter import AdaptedPlant
 from slc.plants.phi import choose_phi, prior_from

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from slc.algos.fields import valid
-from slc.analysis.bench import Bench, bench_for
 from slc.analysis.criteria import Share, criteria_from
 from slc.analysis.drift import last_fifth
 from slc.analysis.landmarks import TRACKING, landmarks, tracked
+from slc.analysis.outcomes import Bench, bench_for
 from slc.analysis.trials import seeds_for
 from slc.training.episodes import Episode
 

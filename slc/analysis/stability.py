@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from slc.agent import Agent
-from slc.analysis.bench import Bench, Outcomes, bench_for
-from slc.analysis.bounds import rate_bounds
+from slc.agents.agent import Agent
+from slc.analysis.confidence import rate_bounds
 from slc.analysis.criteria import criteria_from
 from slc.analysis.drift import last_fifth
 from slc.analysis.equilibrium import ClosedLoop, equilibrium_near, why_not_linearisable
 from slc.analysis.lyapunov import Candidate, candidate_for, largest_alpha3, why_none
+from slc.analysis.outcomes import Bench, Outcomes, bench_for
 from slc.analysis.trials import seeds_for
 from slc.analysis.verdict import Stability
 from slc.errors import NetworkError, SettingsError

@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 from gymnasium.envs.classic_control.pendulum import PendulumEnv
 
-from slc.agent import Agent
+from slc.agents.agent import Agent
 from slc.errors import SettingsError
-from slc.job import require_same_spaces
 from slc.plants import CartPoleCost, Oscillator
 from slc.plants.adapter import AdaptedPlant
 from slc.plants.source import PlantSource
+from slc.runs.resolving import require_same_spaces
 from slc.training.episodes import MAX_PLANTS, BatchPolicy, PlainController
 
 MAX_EPISODES = 1_000_000

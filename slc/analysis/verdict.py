@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from slc.analysis.bounds import episodes_needed
+from slc.analysis.confidence import episodes_needed
 from slc.analysis.criteria import MIN_STEPS, Criteria
 from slc.analysis.equilibrium import ClosedLoop
 

@@ -9,7 +9,7 @@ import click
 
 import slc
 from slc.analysis.criteria import Criteria
-from slc.analysis.until import criteria_of
+from slc.analysis.ledger import criteria_of
 from slc.analysis.verdict import plain
 from slc.cli.flags import F, env_option, folder_argument, given, phi_option
 

@@ -6,8 +6,8 @@ from typing import Any
 import click
 
 from slc import experiments
-from slc.analysis import curves
 from slc.cli.flags import given, setting_flags
+from slc.reporting import curves
 
 
 @click.command()

@@ -7,9 +7,9 @@ from typing import Any
 import click
 
 import slc
-from slc.api import DEFAULT_ENV
+from slc.api.run import DEFAULT_ENV
 from slc.cli.flags import env_option, folder_argument, given, phi_option, setting_flags
-from slc.exporting import FORMATS
+from slc.deployment.exporting import FORMATS
 
 
 @click.command(help=f"Train a controller. ALGO is one of {', '.join(slc.algorithms())}.")

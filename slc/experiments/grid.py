@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from slc.errors import SettingsError, unknown
-from slc.experiments.reading import Text, parse
-from slc.keywords import LOGGER_KEYS, NETWORK_KEYS, TRACKER_KEYS, setting_names
+from slc.experiments.yaml_file import Text, parse
 from slc.registry import REGISTRY
+from slc.runs.keywords import LOGGER_KEYS, NETWORK_KEYS, TRACKER_KEYS, setting_names
 
 MAX_RUNS = 10_000
 

@@ -19,7 +19,7 @@ import cloudpickle
 
 from slc.algos.fields import valid
 from slc.algos.settings import INCIDENTAL, Settings, checked
-from slc.api import DEFAULT_ENV
+from slc.api.run import DEFAULT_ENV
 from slc.backends import backend_name
 from slc.errors import SettingsError, SlcError
 from slc.experiments.grid import (
@@ -32,14 +32,14 @@ from slc.experiments.grid import (
     nested,
     overridden,
 )
-from slc.experiments.reading import read_experiment
-from slc.job import needs_phi
-from slc.keywords import choose_networks, setting_names, settings_for
+from slc.experiments.yaml_file import read_experiment
 from slc.plants.phi import choose_phi
 from slc.plants.source import PlantSource
 from slc.registry import REGISTRY, Algorithm, find_algorithm
 from slc.runs.config import read_json
 from slc.runs.folder import safe_name
+from slc.runs.keywords import choose_networks, setting_names, settings_for
+from slc.runs.resolving import needs_phi
 
 
 @dataclass(frozen=True)

@@ -10,9 +10,9 @@ from pathlib import Path
 import numpy as np
 
 from slc.analysis.verdict import NOT_SHOWN
+from slc.atomic import atomic_file
 from slc.experiments.plan import PlannedRun, name_of
 from slc.experiments.task import SCORE_EPISODES, Result
-from slc.runs.atomic import atomic_file
 
 SUMMARY = "summary.csv"
 _RESAMPLES = 2000

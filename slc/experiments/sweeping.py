@@ -10,9 +10,9 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from slc.errors import Interrupted, SettingsError
-from slc.experiments.cluster import on_ray
 from slc.experiments.plan import PlannedRun, plan
 from slc.experiments.pool import Outcomes, on_pool
+from slc.experiments.ray_cluster import on_ray
 from slc.experiments.summary import SUMMARY, VariantSummary, as_table, summarise, write_summary
 from slc.experiments.task import Result, stored_result
 from slc.runs.folder import held, refuse_existing_run

@@ -9,18 +9,19 @@ from typing import Any
 import cloudpickle
 import gymnasium as gym
 
+from slc.agents.result import Run
 from slc.analysis.evaluation import evaluate
 from slc.analysis.stability import check_stability
 from slc.analysis.verdict import STABLE
-from slc.api import resume, run
+from slc.api.run import resume, run
+from slc.api.trainer import Callback
+from slc.atomic import atomic_file
 from slc.errors import SlcError
 from slc.experiments.plan import PlannedRun
-from slc.keywords import NETWORK_KEYS
 from slc.plants.source import PlantSource
-from slc.runs.atomic import atomic_file
 from slc.runs.config import CONFIG, read_config
+from slc.runs.keywords import NETWORK_KEYS
 from slc.runs.progress import PROGRESS
-from slc.trainer import Callback, Run
 
 RESULT, ERROR = "result.json", "error.txt"
 SCORE_EPISODES = 20

@@ -4,7 +4,7 @@ from slc.backends import import_torch
 
 import_torch()
 
-from slc.entry_points import entry_points
+from slc.api.entry_points import entry_points
 from slc.pytorch.modules import (
     GaussianActorCritic,
     LyapunovActorCritic,

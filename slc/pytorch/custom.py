@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from torch.distributions import Distribution
 from torch.overrides import TorchFunctionMode
 
-from slc import custom
+from slc.agents import custom
 from slc.pytorch.ops import torch_ops
 
 

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor, distributions, nn
 
-from slc import wiring
+from slc.agents import modules
 from slc.algos.networks import Stack
 from slc.algos.ops import ACTIVATIONS, Arrays
 from slc.pytorch.ops import torch_ops
@@ -32,7 +32,7 @@ class Activation(nn.Module):
         return self.kind
 
 
-class Layers(wiring.Layers, nn.Module):
+class Layers(modules.Layers, nn.Module):
     xp = torch_ops
 
     def forward(self, *args: Any, **kwargs: Any) -> Any:

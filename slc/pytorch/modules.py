@@ -1,30 +1,30 @@
 """The networks as `torch.nn.Module` subclasses: the shared wiring over this backend's layers."""
 
-from slc import wiring
+from slc.agents import modules
 from slc.pytorch.layers import Layers
 
 
-class SquashedGaussianActor(wiring.SquashedGaussianActor, Layers):
+class SquashedGaussianActor(modules.SquashedGaussianActor, Layers):
     """The policy of LAC, LATC and SAC."""
 
 
-class GaussianActor(wiring.GaussianActor, Layers):
+class GaussianActor(modules.GaussianActor, Layers):
     """The policy of PPO."""
 
 
-class ActionCritic(wiring.ActionCritic, Layers):
+class ActionCritic(modules.ActionCritic, Layers):
     """L(s, a) or Q(s, a)."""
 
 
-class StateCritic(wiring.StateCritic, Layers):
+class StateCritic(modules.StateCritic, Layers):
     """V(s)."""
 
 
-class ScaledActorCritic(wiring.ScaledActorCritic, Layers):
+class ScaledActorCritic(modules.ScaledActorCritic, Layers):
     """A custom network in the plant's units."""
 
 
-class _ActorCritic(wiring.ActorCritic, Layers):
+class _ActorCritic(modules.ActorCritic, Layers):
     parts = (SquashedGaussianActor, GaussianActor, ActionCritic, StateCritic)
 
 

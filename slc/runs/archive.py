@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from slc.atomic import atomic_file
 from slc.errors import RunFolderError
-from slc.runs.atomic import atomic_file
 
 _PLAIN = "plain.json"
 

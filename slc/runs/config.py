@@ -14,13 +14,13 @@ import numpy as np
 
 from slc.algos.networks import Perceptrons
 from slc.algos.settings import checked
+from slc.atomic import atomic_file
 from slc.backends import backend_name
 from slc.errors import RunFolderError, SettingsError
 from slc.plants import spaces
 from slc.plants.phi import stored_phi
 from slc.plants.source import PlantSource
 from slc.registry import Algorithm, find_algorithm
-from slc.runs.atomic import atomic_file
 
 FORMAT = 1
 CONFIG = "config.json"

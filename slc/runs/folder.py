@@ -8,8 +8,8 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from slc.atomic import clear_scratch
 from slc.errors import RunFolderError
-from slc.runs.atomic import clear_scratch
 from slc.runs.checkpoint import PIECES, STATE
 from slc.runs.config import CONFIG
 from slc.runs.progress import PROGRESS

@@ -9,8 +9,8 @@ from pathlib import Path
 
 import numpy as np
 
+from slc.atomic import atomic_file
 from slc.errors import RunFolderError
-from slc.runs.atomic import atomic_file
 
 PROGRESS = "progress.csv"
 Row = dict[str, float]

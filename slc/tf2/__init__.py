@@ -4,7 +4,7 @@ from slc.backends import import_tensorflow
 
 import_tensorflow()
 
-from slc.entry_points import entry_points
+from slc.api.entry_points import entry_points
 from slc.tf2.modules import (
     GaussianActorCritic,
     LyapunovActorCritic,

@@ -8,7 +8,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from slc import custom
+from slc.agents import custom
 from slc.tf2.ops import tf_ops
 from slc.tf2.randomness import keyed, noiseless, seeded
 

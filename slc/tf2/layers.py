@@ -7,7 +7,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from slc import wiring
+from slc.agents import modules
 from slc.algos.networks import Stack
 from slc.algos.ops import ACTIVATIONS, Arrays
 from slc.tf2.ops import tf_ops
@@ -55,7 +55,7 @@ class Constants(keras.layers.Layer):
         self.built = True
 
 
-class Layers(wiring.Layers, keras.Model):
+class Layers(modules.Layers, keras.Model):
     xp = tf_ops
 
     def __init__(self) -> None:

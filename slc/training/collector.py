@@ -8,7 +8,7 @@ import numpy as np
 
 from slc.algos.scaling import Scaling, plant_action
 from slc.errors import PlantError
-from slc.plants.fleet import Fleet
+from slc.plants.vector import Fleet
 from slc.training.experience import Experience
 
 

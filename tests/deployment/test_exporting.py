@@ -12,8 +12,8 @@ import pytest
 
 import slc
 from slc.backends import backend_part
+from slc.deployment.exporting import FORMATS
 from slc.errors import ExportError, MissingPackageError, SettingsError
-from slc.exporting import FORMATS
 from tests.lopsided import HIGH, LOW, Lopsided, observations, phi
 from tests.short_runs import short_run
 

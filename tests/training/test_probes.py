@@ -13,7 +13,7 @@ from tests.training.blocks import Tape
 @pytest.fixture(autouse=True)
 def _no_saved_model(monkeypatch):
     """Writing one takes longer than the training."""
-    monkeypatch.setattr("slc.trainer.save_in_run", lambda agent, folder: None)
+    monkeypatch.setattr("slc.api.trainer.save_in_run", lambda agent, folder: None)
 
 
 def trained(algo, backend, env, **keywords):

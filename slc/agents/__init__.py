@@ -1,0 +1,1 @@
+"""Trained controllers: acting, loading, and their modules in either framework."""

@@ -1,0 +1,193 @@
+"""A trained controller."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any, NamedTuple, cast
+
+import numpy as np
+
+from slc.algos.networks import Actor, Networks
+from slc.algos.ops import Arrays, numpy_ops
+from slc.algos.priors import Prior
+from slc.algos.scaling import (
+    Scaling,
+    network_action,
+    network_obs,
+    plant_action,
+    plant_value,
+    prior_factor,
+)
+from slc.backends import backend_part
+from slc.errors import NetworkError, PlantError
+from slc.plants.spaces import ActionFitter, flatten_batch, is_whole
+from slc.runs.config import Config
+from slc.runs.keywords import NETWORK_KEYS, CustomClass
+
+
+class ValueParts(NamedTuple):
+    """value = scale × phi + residual."""
+
+    phi: Any
+    scale: float
+    residual: Any
+    value: Any
+
+
+def networks_for(config: Config, backend: str, custom: CustomClass | None) -> Networks:
+    if custom is None:
+        return cast(Networks, config.built_in_networks())
+    networks: Networks = backend_part(backend, "custom").CustomNetworks(custom, config)
+    return networks
+
+
+@dataclass(eq=False, repr=False)
+class Agent:
+    """Acts and values in NumPy. A framework is imported only for `module` and `export`."""
+
+    config: Config
+    weights: Arrays
+    scaling: Scaling
+    backend: str
+    env: Any = None
+    """What `evaluate` makes the plant from, if the config's id cannot."""
+    prior: Prior | None = None
+    custom: CustomClass | None = None
+    rng: np.random.Generator = field(default_factory=np.random.default_rng)
+
+    def act(self, obs: Any, deterministic: bool = True) -> np.ndarray:
+        """The action for one of the plant's observations, or the actions for a batch."""
+        rows, single = self._rows(obs)
+        actions = self._fit(self.policy(rows, deterministic))
+        return actions[0, ...] if single else actions
+
+    def get_action(self, obs: Any, deterministic: bool = False) -> np.ndarray:
+        """`act` under stable-learning-control's name and default."""
+        return self.act(obs, deterministic)
+
+    def policy(self, rows: np.ndarray, deterministic: bool = True) -> np.ndarray:
+        """Flat actions, not yet clipped, for rows of flat observations."""
+        shape = (len(rows), len(self.scaling.action_low))
+        noise = None if deterministic else self.rng.standard_normal(shape)
+        return np.asarray(
+            plant_action(self.scaling, self._actor(network_obs(self.scaling, rows), noise))
+        )
+
+    def value(self, obs: Any, action: Any = None) -> Any:
+        """V(s); or L or Q, from the more pessimistic twin, at `action` or else the agent's own.
+
+        L is a cost. Q and V are discounted sums of the signal that the agent trained on.
+        """
+        rows, single = self._rows(obs)
+        values = self.flat_value(rows, action)
+        return values[0] if single else values
+
+    def flat_value(self, rows: np.ndarray, action: Any = None) -> np.ndarray:
+        """`value` for rows of flat observations."""
+        if self.config.algorithm.has_prior:
+            return np.asarray(
+                prior_factor(self.scaling) * self._phi(rows) + self._learned(rows, None)
+            )
+        if self.config.algorithm.critics == ("V",):
+            return self._learned(rows, None)
+        action = self._fit(self.policy(rows)) if action is None else action
+        shape = (len(rows), len(self.scaling.action_low))
+        try:
+            action = np.asarray(action, float).reshape(shape)
+        except ValueError:
+            raise PlantError(
+                f"Give one action of {shape[1]} number(s) for each of {shape[0]} observation(s)."
+            ) from None
+        return self._learned(rows, network_action(self.scaling, action, numpy_ops))
+
+    def value_parts(self, obs: Any) -> ValueParts:
+        """Φ, its scale, f and V, for an agent of `ppo_phi`."""
+        if not self.config.algorithm.has_prior:
+            raise NetworkError(
+                f"Only ppo_phi has a Φ in its critic, and this is {self.config.algorithm.name}."
+            )
+        rows, single = self._rows(obs)
+        phi, residual = (
+            x[0] if single else x for x in (self._phi(rows), self._learned(rows, None))
+        )
+        scale = float(prior_factor(self.scaling))
+        return ValueParts(phi, scale, residual, scale * phi + residual)
+
+    @cached_property
+    def module(self) -> Any:
+        """A copy of the networks as a `keras.Model` or `torch.nn.Module`, in the plant's units."""
+        return self.new_module(self.backend)
+
+    def new_module(self, backend: str) -> Any:
+        config, modules = self.config, backend_part(backend, "modules")
+        if self.custom is not None:
+            if backend != self.backend:
+                raise NetworkError(
+                    f"{self.custom.name} is written for {self.backend}, and exports only there."
+                )
+            networks: Any = networks_for(config, backend, self.custom)
+            networks.flat(self.weights)
+            whole = is_whole(config.action_space)
+            return modules.ScaledActorCritic(networks, self.scaling, whole)
+        keywords = {key: getattr(config.settings, key) for key in (*NETWORK_KEYS, "opt_type")}
+        if self.prior is not None:
+            keywords["phi"] = self.prior.function
+        with backend_part(backend, "custom").seeded(0):  # initialisers draw on global generators
+            module = getattr(modules, config.algorithm.module)(
+                config.observation_space, config.action_space, **keywords
+            )
+        module.load_numpy(self.weights, self.scaling)
+        return module
+
+    def export(self, path: str | Path, format: str | None = None) -> Path:
+        """Write a "savedmodel", "state_dict", "pt2" or "onnx" model, checked against this agent.
+
+        The default format follows the path's suffix, or else the backend. Returns the path written.
+        """
+        from slc.deployment.exporting import export
+
+        return export(self, Path(path), format)
+
+    def __repr__(self) -> str:
+        return f"<Agent: {self.config.algorithm.name} for {self.config.plant_name}, {self.backend}>"
+
+    @cached_property
+    def networks(self) -> Networks:
+        return networks_for(self.config, self.backend, self.custom)
+
+    @cached_property
+    def parameters(self) -> Arrays:
+        return self.networks.flat(self.weights)
+
+    @cached_property
+    def _actor(self) -> Actor:
+        return self.networks.actor(self.parameters["actor"])
+
+    @cached_property
+    def _fit(self) -> ActionFitter:
+        return ActionFitter(self.config.action_space)
+
+    def _rows(self, obs: Any) -> tuple[np.ndarray, bool]:
+        try:
+            rows, single = flatten_batch(self.config.observation_space, obs)
+        except (ValueError, TypeError, KeyError, IndexError) as error:
+            problem = f"it has no {error}" if isinstance(error, KeyError) else error
+            raise PlantError(
+                f"That is no observation of {self.config.plant_name}: {problem}."
+            ) from None
+        if not np.isfinite(rows).all():
+            raise PlantError("The observation holds NaN or infinity, so no action can be trusted.")
+        return rows, single
+
+    def _learned(self, rows: np.ndarray, action: np.ndarray | None) -> np.ndarray:
+        obs = network_obs(self.scaling, rows)
+        values = self.networks.values(self.parameters["critic"], obs, action, numpy_ops)
+        return np.asarray(plant_value(self.scaling, values.max(axis=0)))
+
+    def _phi(self, rows: np.ndarray) -> np.ndarray:
+        if self.prior is None:
+            raise NetworkError(
+                "This agent's value needs the custom Φ that it trained with: "
+                "load it with slc.load(folder, phi=...)."
+            )
+        return self.prior(rows)

@@ -1,0 +1,110 @@
+"""Drawing the evidence, on Matplotlib axes."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from slc.atomic import atomic_file
+from slc.errors import SettingsError
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+# Blue against orange and red stays distinct for colour-blind readers.
+GOOD, UNSETTLED, FAILED, GUIDE = "#2a6fbb", "#eeb24a", "#b8322a", "#444b54"
+
+
+def picture(
+    draw: Callable[[Any], None],
+    path: Any = None,
+    rows: int = 1,
+    size: tuple[float, float] = (5.6, 4.4),
+) -> "Figure":
+    """A figure that `draw` fills. It gets one axes, or a column of them."""
+    from matplotlib.figure import Figure  # slow to import
+
+    figure = Figure(figsize=size, layout="constrained")
+    draw(figure.subplots(rows, sharex=True))
+    for axes in figure.axes:
+        axes.spines[["top", "right"]].set_visible(False)
+        for text in (axes.title, axes.xaxis.label, axes.yaxis.label):
+            text.set_parse_math(False)  # names may hold dollar signs
+    if path is not None:
+        save(figure, path)
+    return figure
+
+
+def draw_region(axes: "Axes", region: Any) -> None:
+    from matplotlib.colors import ListedColormap
+    from matplotlib.patches import Patch
+
+    kinds = {"attracted": GOOD, "not settled": UNSETTLED, "terminated": FAILED}
+    kind = np.where(region.attracted, 0, np.where(region.terminated, 2, 1))
+    style: dict[str, Any] = {"cmap": ListedColormap([*kinds.values()]), "vmin": 0, "vmax": 2}
+    x, *rest = region.states[:, region.axes].T
+    if region.on_grid and rest:
+        shape = (round(len(x) ** 0.5), -1)
+        cells = (a.reshape(shape) for a in (x, rest[0], kind))
+        axes.pcolormesh(*cells, edgecolors="white", linewidth=0.4, **style)
+    else:
+        axes.scatter(x, rest[0] if rest else np.zeros(len(x)), c=kind, s=16, **style)
+    axes.set_xlabel(region.names[region.axes[0]])
+    if rest:
+        axes.set_ylabel(region.names[region.axes[1]])
+    else:
+        axes.set_yticks([])
+    keys = [Patch(color=color, label=label) for label, color in kinds.items()]
+    _legend_above(axes, keys)
+
+
+def draw_robustness(panels: Sequence["Axes"], sweep: Any) -> None:
+    (top, bottom), x = panels, sweep.magnitudes
+    top.plot(x, 100 * sweep.failure_rate, "o-", color=UNSETTLED, label="bad", clip_on=False)
+    top.plot(
+        x, 100 * sweep.termination_rate, ".--", color=FAILED, label="terminated", clip_on=False
+    )
+    top.set(ylim=(-4, 104), yticks=(0, 50, 100), ylabel="Episodes, %")
+    _legend_above(top, top.get_lines())
+    bottom.plot(x, sweep.cost, "o-", color=GOOD)
+    bottom.set(xlabel=sweep.label, ylabel="Survivors' cost")
+    for axes in panels:
+        axes.grid(alpha=0.25)
+        if sweep.survived:
+            axes.axvspan(*sweep.survived, color=GOOD, alpha=0.1, linewidth=0)
+
+
+def draw_traces(
+    axes: "Axes", traces: Sequence[np.ndarray], bad: Sequence[bool], dt: float | None, label: str
+) -> None:
+    """One line for each episode, and a red one for each bad episode."""
+    for trace, is_bad in zip(traces, bad, strict=True):
+        time = np.arange(len(trace)) * (dt or 1)
+        axes.plot(time, trace, color=FAILED if is_bad else GOOD, linewidth=1.1, alpha=0.8)
+    axes.set(xlabel="Steps" if dt is None else "Time, s", ylabel=label)
+    axes.grid(alpha=0.25)
+
+
+def _legend_above(axes: "Axes", handles: Any) -> None:
+    axes.legend(
+        handles=handles,
+        ncols=len(handles),
+        loc="lower left",
+        bbox_to_anchor=(0, 1),
+        frameon=False,
+        borderaxespad=0,
+        handlelength=1.5,
+        columnspacing=1.2,
+    )
+
+
+def save(figure: "Figure", path: str | Path) -> None:
+    path = Path(path).expanduser()
+    kind = path.suffix.lower().removeprefix(".")
+    if kind not in ("png", "svg", "pdf"):
+        raise SettingsError(f"Cannot save a plot as {path}: end its name with .png, .svg or .pdf.")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with atomic_file(path) as file:
+        figure.savefig(file, format=kind, dpi=130)

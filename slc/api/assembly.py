@@ -1,0 +1,122 @@
+"""Assembling a run's loop from its config."""
+
+import dataclasses
+import math
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from slc.agents.agent import Agent, networks_for
+from slc.algos.design import is_lyapunov
+from slc.algos.priors import Prior
+from slc.algos.scaling import Scaling
+from slc.algos.settings import LacSettings, PpoSettings
+from slc.algos.update import Update
+from slc.backends import backend_part
+from slc.errors import SettingsError
+from slc.plants.spaces import storage_dtype
+from slc.plants.vector import Fleet
+from slc.runs.config import Config
+from slc.runs.keywords import CustomClass
+from slc.training.collector import Collector, NegativeCostError
+from slc.training.experience import Experience
+from slc.training.loop import Loop
+from slc.training.memory import require_memory
+
+
+@dataclass(frozen=True)
+class Job:
+    """A run's config, with the user's objects that no file can hold."""
+
+    config: Config
+    env: Any
+    prior: Prior | None = None
+    custom: CustomClass | None = None
+
+
+def assemble(
+    job: Job, fleet: Fleet, episode_limit: int, start: Agent | None
+) -> tuple[Loop, Update]:
+    """A loop at step 0, with fresh weights or those of `start`."""
+    config, settings = job.config, job.config.settings
+    algorithm, (low, _) = config.algorithm, config.action_bounds
+    experience = Experience(
+        algorithm.loop.capacity(settings),
+        settings.num_envs,
+        config.obs_size,
+        len(low),
+        storage_dtype(config.observation_space),
+    )
+    _check_sizes(config, experience, algorithm.loop.block_size(settings))
+    networks = networks_for(config, config.backend, job.custom)
+    update = algorithm.family.update(settings, networks)
+    learner = backend_part(config.backend, "learner").Learner(update, settings.device)
+    rng = np.random.default_rng(settings.seed)
+    parameters = networks.initial(rng) if start is None else networks.flat(start.weights)
+    on_negative = partial(_stop_on_negative_cost, config) if is_lyapunov(settings) else None
+    collector = Collector(
+        fleet, experience, config.first_seed("training"), config.cost_sign, on_negative
+    )
+    scaling = _first_scaling(config) if start is None else start.scaling
+    loop = algorithm.loop(
+        settings,
+        networks,
+        learner,
+        collector,
+        update.initial(parameters),
+        scaling,
+        rng,
+        episode_limit,
+        job.prior,
+    )
+    loop.counters.value_scale_fixed = start is not None or not settings.normalize
+    return loop, update
+
+
+def _first_scaling(config: Config) -> Scaling:
+    settings = config.settings
+    make = Scaling.unfitted if settings.normalize else Scaling.identity
+    # L is always a cost. Inside, Q is a cost and V a reward; both are shown as the plant's signal.
+    if isinstance(settings, PpoSettings):
+        sign = 1.0 if settings.reward == "decrease" else -config.cost_sign
+        known = config.algorithm.has_prior and settings.phi_scale is not None
+        prior_scale = sign * settings.phi_scale if known else 0.0  # type: ignore[operator]
+    else:
+        sign, prior_scale = 1.0 if isinstance(settings, LacSettings) else config.cost_sign, 0.0
+    return dataclasses.replace(
+        make(config.obs_size, *config.action_bounds), value_sign=sign, prior_scale=prior_scale
+    )
+
+
+def _check_sizes(config: Config, experience: Experience, updates: int) -> None:
+    settings = config.settings
+    numbers = 2 * config.obs_size + 4 * math.prod(config.action_space.shape) + 8
+    widths = sum(sum(sizes) for sizes in settings.hidden_sizes.values())
+    require_memory(
+        settings.batch_size * (updates * numbers * 24 + widths * 48),
+        f"A block of {updates:,} updates on batches of {settings.batch_size:,}",
+        "Lower batch_size or the number of updates.",
+    )
+    require_memory(
+        64 * sum(config.built_in_networks().sizes.values()),
+        "Training these networks",
+        "Lower hidden_sizes.",
+    )
+    if getattr(settings, "horizon_length", 0) > experience.length:
+        raise SettingsError("replay_size should be at least horizon_length × num_envs.")
+
+
+def _stop_on_negative_cost(config: Config, signal: float, step: int) -> None:
+    kind, other_reading = (
+        ("reward", 'a cost, pass opt_type="minimize"')
+        if config.cost_sign < 0
+        else ("cost", "minus a cost, pass opt_type=None")
+    )
+    raise NegativeCostError(
+        f"{config.algorithm.name.upper()} needs a cost that is never negative, but "
+        f"{config.plant_name} returned a {kind} of {signal:+.3g} at step {step}.\n"
+        f"If that number is {other_reading}. "
+        'If it is a reward, pass opt_type="maximize" (no stability claim).'
+    )

@@ -1,0 +1,204 @@
+"""Starting and resuming runs."""
+
+import dataclasses
+from contextlib import ExitStack, closing
+from pathlib import Path
+from typing import Any
+
+from slc.agents.agent import Agent
+from slc.agents.loading import custom_again, load, prior_again
+from slc.agents.result import Run
+from slc.algos.settings import checked
+from slc.analysis.criteria import criteria_from
+from slc.analysis.ledger import Ledger, read_ledger
+from slc.api import until_stable
+from slc.api.assembly import Job
+from slc.api.trainer import Callback, Trainer
+from slc.backends import backend_name
+from slc.errors import PlantError, SettingsError, why_not_callable
+from slc.plants.adapter import AdaptedPlant
+from slc.plants.phi import prior_from
+from slc.plants.source import PlantSource
+from slc.registry import Algorithm, find_algorithm
+from slc.runs.config import Config, read_config
+from slc.runs.folder import held, new_folder, refuse_existing_run
+from slc.runs.keywords import (
+    NETWORK_KEYS,
+    CustomClass,
+    choose_networks,
+    settings_for,
+    without_logger,
+)
+from slc.runs.progress import as_columns
+from slc.runs.resolving import configure, needs_phi, require_same_spaces
+
+DEFAULT_ENV = "Pendulum-v1"
+
+
+def run(
+    algo: str = "latc",
+    backend: str = "tf2",
+    env: Any = DEFAULT_ENV,
+    *,
+    callback: Callback | None = None,
+    actor_critic: Any = None,
+    criteria: dict[str, Any] | None = None,
+    **keywords: Any,
+) -> Run:
+    """Train a controller, and leave it in a run folder.
+
+    Args:
+        algo: One of `slc.algorithms()`.
+        backend: "tf2" or "pytorch".
+        env: A Gymnasium id, "module:Id", a function that makes an environment, or an instance.
+        callback: Called as `callback(metrics, agent)` after each epoch. True ends the run.
+        actor_critic: A custom network class, for lac, latc and sac.
+        criteria: Keywords of `check_stability`, for until="stable".
+        **keywords: `out` (the folder; by default a new one under runs/), `preset`, and any setting.
+    """
+    keywords, backend = without_logger(keywords), backend_name(backend)
+    out = keywords.pop("out", None)
+    folder = None if out is None else Path(out).expanduser()
+    algorithm, custom, keywords = choose_networks(find_algorithm(algo), actor_critic, keywords)
+    settings = settings_for(algorithm, keywords)
+    callbacks = _callbacks(callback)
+    if criteria is not None and not (settings.until and isinstance(criteria, dict)):
+        raise SettingsError('criteria is a dict of tolerances, and goes with until="stable".')
+    ledger = Ledger(criteria_from(criteria or {}))
+    if custom is not None and settings.export and backend != "tf2":
+        raise SettingsError(
+            f"export=True writes a SavedModel, but {custom.name} is a PyTorch network."
+        )
+    if folder is not None:
+        refuse_existing_run(folder)
+    source = PlantSource(env, settings.env_kwargs, settings.max_ep_len)
+    with ExitStack() as stack:
+        plant = stack.enter_context(closing(source.make()))
+        start = None
+        if settings.start_policy is not None:
+            start, settings = _borrow(algorithm, backend, settings, keywords, env, plant, custom)
+        config = configure(algorithm, backend, settings, source, plant, custom)
+        prior = prior_from(config.settings.phi) if needs_phi(algorithm, settings) else None
+        trainer = Trainer(Job(config, env, prior, custom), source, plant, stack, start)
+        folder = folder or new_folder(settings.exp_name or f"{algorithm.name}_{plant.name}")
+        stack.enter_context(held(folder))
+        refuse_existing_run(folder)  # another process may have finished one here meanwhile
+        if not settings.until:
+            trainer.begin(folder)
+            return trainer.train(callbacks)
+        watcher = until_stable.UntilStable(folder, config, ledger)
+        watcher.save()  # first, so that any run that can be resumed has its ledger
+        trainer.begin(folder)
+        return watcher.train(trainer, callbacks)
+
+
+def resume(
+    folder: str | Path,
+    steps: int | None = None,
+    *,
+    backend: str | None = None,
+    env: Any = None,
+    phi: Any = None,
+    actor_critic: Any = None,
+    ac_kwargs: dict[str, Any] | None = None,
+    callback: Callback | None = None,
+    device: str | None = None,
+    quiet: bool | None = None,
+) -> Run:
+    """Carry a run on from its last checkpoint, in either backend.
+
+    `steps` is the new total, over which the schedules stretch. A plant, Φ or network that was
+    given as a function or class is passed again.
+    """
+    path = Path(folder).expanduser()
+    stored, callbacks = read_config(path), _callbacks(callback)
+    with ExitStack() as stack:
+        stack.enter_context(held(path))
+        config = _changed(stored, backend, {"steps": steps, "device": device, "quiet": quiet})
+        settings, prior = config.settings, prior_again(config, phi)
+        custom = custom_again(stored, config.backend, actor_critic, ac_kwargs)
+        if prior is None and needs_phi(config.algorithm, settings):
+            raise SettingsError("This run has a custom Φ. Pass it again as phi.")
+        source = config.plant_source(env)
+        plant = stack.enter_context(closing(source.make()))
+        _require_same_plant(config, plant)
+        trainer = Trainer(Job(config, env, prior, custom), source, plant, stack)
+        trainer.carry_on(path)
+        if not settings.until:
+            return trainer.train(callbacks)
+        ledger = read_ledger(path)
+        if ledger.stable and settings.steps == stored.settings.steps:
+            # It has finished. Training on would trade a policy that passed for one that may not.
+            agent = load(
+                path, backend, env=env, phi=phi, actor_critic=actor_critic, ac_kwargs=ac_kwargs
+            )
+            history, experience = as_columns(trainer.record.rows), trainer.loop.collector.experience
+            trainer.display.say(f"{path} has already passed the stability check.")
+            return until_stable.CheckedRun(path, agent, history, experience, stable=True)
+        return until_stable.UntilStable(path, config, ledger).train(trainer, callbacks)
+
+
+def _callbacks(callback: Callback | None) -> list[Callback]:
+    if callback is None:
+        return []
+    if why_not_callable(callback, "metrics", "agent"):
+        raise SettingsError("callback should be a function of (metrics, agent).")
+    return [callback]
+
+
+def _changed(config: Config, backend: str | None, changes: dict[str, Any]) -> Config:
+    given = {name: value for name, value in changes.items() if value is not None}
+    valid = checked(type(config.settings), given)
+    settings = dataclasses.replace(
+        config.settings, **{name: getattr(valid, name) for name in given}
+    )
+    return dataclasses.replace(
+        config, backend=backend_name(backend or config.backend), settings=settings
+    )
+
+
+def _require_same_plant(config: Config, plant: AdaptedPlant) -> None:
+    require_same_spaces(config, plant)
+    if plant.plant_action_space != config.action_space:
+        raise PlantError(
+            f"{plant.name} has the actions {plant.plant_action_space}, "
+            f"but the run has {config.action_space}."
+        )
+
+
+def _borrow(
+    algorithm: Algorithm,
+    backend: str,
+    settings: Any,
+    keywords: dict[str, Any],
+    env: Any,
+    plant: AdaptedPlant,
+    custom: CustomClass | None,
+) -> tuple[Agent, Any]:
+    """The agent of `start_policy`, and the settings with its networks' shape."""
+    network = (
+        {} if custom is None else {"actor_critic": custom.constructor, "ac_kwargs": custom.kwargs}
+    )
+    start = load(settings.start_policy, backend, env=env, **network)
+    theirs = start.config
+    _require_same_plant(theirs, plant)
+    kinds = [
+        (a.name, c, s.opt_type == "maximize" and "L" in a.critics)
+        for a, c, s in (
+            (algorithm, custom is None, settings),
+            (theirs.algorithm, theirs.actor_critic is None, theirs.settings),
+        )
+    ]
+    if kinds[0] != kinds[1]:
+        raise SettingsError(
+            f"start_policy is a run of {theirs.algorithm.name} with "
+            f"opt_type={theirs.settings.opt_type!r} and "
+            f"{theirs.actor_critic or 'built-in'} networks, and this run needs the same."
+        )
+    shape = {name: getattr(theirs.settings, name) for name in (*NETWORK_KEYS, "normalize")}
+    for name in shape.keys() & {*keywords, *(keywords.get("ac_kwargs") or ())}:
+        if getattr(settings, name) != shape[name] and name != "output_activation":
+            raise SettingsError(
+                f"start_policy has {name}={shape[name]}, so this run cannot have another."
+            )
+    return start, dataclasses.replace(settings, **shape)

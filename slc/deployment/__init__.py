@@ -1,0 +1,1 @@
+"""Writing a controller for the place where it will run."""

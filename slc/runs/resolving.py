@@ -1,0 +1,81 @@
+"""Fitting a run's settings to its plant."""
+
+import dataclasses
+import secrets
+from typing import Any
+
+from slc.algos.design import is_lyapunov
+from slc.algos.fields import storable
+from slc.algos.settings import PpoSettings, SacSettings, Settings
+from slc.errors import PlantError, SettingsError
+from slc.plants.adapter import AdaptedPlant
+from slc.plants.phi import choose_phi, sample_of
+from slc.plants.source import PlantSource
+from slc.plants.spaces import to_json
+from slc.registry import Algorithm
+from slc.runs.config import Config
+from slc.runs.keywords import CustomClass
+
+
+def needs_phi(algorithm: Algorithm, settings: Settings) -> bool:
+    return isinstance(settings, PpoSettings) and (
+        algorithm.has_prior or settings.reward == "decrease"
+    )
+
+
+def configure(
+    algorithm: Algorithm,
+    backend: str,
+    settings: Any,
+    source: PlantSource,
+    plant: AdaptedPlant,
+    custom: CustomClass | None,
+) -> Config:
+    """Make the choices that were left to us."""
+    chosen: dict[str, Any] = {}
+    if settings.seed is None:
+        chosen["seed"] = secrets.randbelow(2**31)
+    if settings.termination is None:
+        is_cost = plant.has_known_cost or settings.opt_type == "minimize" or is_lyapunov(settings)
+        chosen["termination"] = "failure" if is_cost else "neutral"
+    if isinstance(settings, SacSettings) and settings.target_entropy is None:
+        chosen["target_entropy"] = settings.entropy_per_action * len(plant.fit.low)
+    if needs_phi(algorithm, settings):
+        chosen["phi"] = choose_phi(settings.phi, plant)
+        if settings.phi_scale is None and settings.reward == "decrease":
+            chosen["phi_scale"] = 1.0
+    elif getattr(settings, "phi", None) is not None:
+        raise SettingsError("ppo uses phi only with reward='decrease'. For V = Φ + f, use ppo_phi.")
+    if len(source.makers) > 1 and settings.num_envs == 1:
+        chosen |= {"num_envs": len(source.makers), "vectorization_mode": source.vectorization_mode}
+    return Config(
+        algorithm,
+        backend,
+        dataclasses.replace(settings, **chosen),
+        env=source.id,
+        plant_name=plant.name,
+        observation_space=plant.plant_observation_space,
+        action_space=plant.plant_action_space,
+        cost_sign=plant.cost_sign(settings.opt_type),
+        actor_critic=None if custom is None else custom.name,
+        ac_kwargs=custom.kwargs if custom and storable(custom.kwargs) else None,
+        phi_sample=sample_of(chosen.get("phi"), plant),
+    )
+
+
+def require_same_spaces(config: Config, plant: AdaptedPlant) -> None:
+    """The plant must have the observations, and the number of actions, that the agent knows."""
+
+    def outline(node: Any) -> Any:
+        if isinstance(node, dict):
+            return {k: outline(v) for k, v in node.items() if k not in ("low", "high", "dtype")}
+        return [outline(item) for item in node] if isinstance(node, list) else node
+
+    for kind, known, given in (
+        ("observation", config.observation_space, plant.plant_observation_space),
+        ("action", config.action_space, plant.plant_action_space),
+    ):
+        if outline(to_json(known)) != outline(to_json(given)):
+            raise PlantError(
+                f"{plant.name} has the {kind} space {given}, but the agent was trained on {known}."
+            )
