@@ -15,27 +15,32 @@ Binary = Callable[[Array, Array], Array]
 NORM_EPSILON = 1e-5
 
 
-@dataclass(frozen=True, eq=False)
-class Ops:
-    """Operations under NumPy's names and meanings, and the few more that learning needs."""
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Arithmetic:
+    """All that a plant's model or a controller may use, under NumPy's names and meanings.
+
+    The arrays themselves supply + - * / and negation, `@`, comparisons, slices and `shape`.
+    """
 
     abs: Unary
+    sign: Unary
     sqrt: Unary
     square: Unary
+    power: Callable[[Array, float], Array]
+    """power(x, p), for a constant p."""
     exp: Unary
     log: Unary
     sin: Unary
     cos: Unary
     tanh: Unary
     round: Unary
+    floor: Unary
     arctan2: Binary
     maximum: Binary
     minimum: Binary
     clip: Callable[[Array, Array, Array], Array]
     where: Callable[[Array, Array, Array], Array]
     sum: Callable[..., Array]
-    mean: Callable[..., Array]
-    max: Callable[..., Array]
     stack: Callable[..., Array]
     concatenate: Callable[..., Array]
     reshape: Callable[[Array, tuple[int, ...]], Array]
@@ -47,17 +52,25 @@ class Ops:
     erf: Unary
     layer_norm: Unary
     """Zero mean and unit variance along the last axis, with no gain or bias."""
+    linear: Callable[[Array, Array, Array], Array]
+    """linear(x, w, b): x @ w + b. In `Ops`, a `w` of rank 3 is a stack of layers side by side."""
+
+    pi: float = math.pi
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Ops(Arithmetic):
+    """Those, and the few more that learning needs."""
+
+    mean: Callable[..., Array]
+    max: Callable[..., Array]
     cut: Callable[[Array, Sequence[int], int], Sequence[Array]]
     """cut(x, sizes, axis): consecutive pieces of these sizes."""
-    linear: Callable[[Array, Array, Array], Array]
-    """linear(x, w, b): x @ w + b. A `w` of rank 3 is a stack of layers that run side by side."""
     lerp: Callable[[Array, Array, float], Array]
     """lerp(a, b, t): a + t (b - a)."""
     stop_gradient: Unary
     gradient: Callable[[Callable[..., tuple[Array, Any]], Sequence[Array]], tuple[Any, Any]]
     """gradient(f, xs), where f(*xs) returns (loss, extra): (the loss's gradients, extra)."""
-
-    pi: float = math.pi
 
 
 def standardized(x: Array, mean: Callable[..., Array], inverse_root: Unary) -> Array:
@@ -78,6 +91,9 @@ def _no_gradient(*_: object) -> NoReturn:
 
 numpy_ops = Ops(
     abs=np.abs,
+    sign=np.sign,
+    power=np.power,
+    floor=np.floor,
     sqrt=np.sqrt,
     square=np.square,
     exp=np.exp,
@@ -110,7 +126,7 @@ numpy_ops = Ops(
     gradient=_no_gradient,
 )
 
-ACTIVATIONS: Mapping[str, Callable[[Array, Ops], Array]] = {
+ACTIVATIONS: Mapping[str, Callable[[Array, Arithmetic], Array]] = {
     "relu": lambda x, xp: xp.relu(x),
     "layer_norm_relu": lambda x, xp: xp.relu(xp.layer_norm(x)),
     "tanh": lambda x, xp: xp.tanh(x),

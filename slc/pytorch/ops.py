@@ -28,6 +28,9 @@ def _asarray(x: Any) -> Tensor:
 
 torch_ops = Ops(
     abs=torch.abs,
+    sign=torch.sign,
+    power=torch.pow,
+    floor=torch.floor,
     sqrt=torch.sqrt,
     square=lambda x: x * x,
     exp=torch.exp,

@@ -17,6 +17,9 @@ def _gradient(objective: Callable[..., Any], inputs: Sequence[tf.Tensor]) -> tup
 
 tf_ops = Ops(
     abs=tf.abs,
+    sign=tf.sign,
+    power=tf.pow,
+    floor=tf.floor,
     sqrt=tf.sqrt,
     square=tf.square,
     exp=tf.exp,
