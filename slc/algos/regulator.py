@@ -1,0 +1,55 @@
+"""Linear state feedback about a goal: the law of an LQR, and the core of a learned policy."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from slc.algos.controller import NO_MEMORY
+from slc.algos.ops import Arithmetic, Array
+
+
+def wrapped(error: Array, angles: Sequence[int], xp: Arithmetic) -> Array:
+    """A batch of state errors, with the whole turns taken out of these columns."""
+    if not len(angles):
+        return error
+    turn = np.zeros(error.shape[-1])
+    turn[list(angles)] = 2 * math.pi
+    return error - xp.asarray(turn) * xp.round(error * xp.asarray((turn > 0) / (2 * math.pi)))
+
+
+@dataclass(frozen=True, eq=False)
+class Regulator:
+    """u = clip(u₀ - K (x - x₀)), as a `ControlLaw`."""
+
+    gain: np.ndarray
+    goal: np.ndarray
+    goal_action: np.ndarray
+    low: np.ndarray
+    high: np.ndarray
+    angles: tuple[int, ...] = ()
+    on_circle: bool = False
+    """Whether an observation shows each angle as its cosine and sine, as Pendulum's does."""
+
+    first_memory = NO_MEMORY
+
+    def state(self, observation: Array, xp: Arithmetic) -> Array:
+        if not self.on_circle:
+            return observation
+        readings = (observation[:, i] for i in range(len(self.goal) + len(self.angles)))
+        columns = [
+            xp.arctan2(next(readings), reading) if i in self.angles else reading
+            for i, reading in enumerate(readings)
+        ]
+        return xp.stack(columns, -1)
+
+    def error(self, observation: Array, xp: Arithmetic) -> Array:
+        return wrapped(self.state(observation, xp) - xp.asarray(self.goal), self.angles, xp)
+
+    def action(self, error: Array, xp: Arithmetic) -> Array:
+        wanted = xp.linear(error, xp.asarray(-self.gain.T), xp.asarray(self.goal_action))
+        return xp.clip(wanted, xp.asarray(self.low), xp.asarray(self.high))
+
+    def __call__(self, memory: Array, observation: Array, xp: Arithmetic) -> tuple[Array, Array]:
+        return memory, self.action(self.error(observation, xp), xp)
