@@ -4,11 +4,13 @@ import gc
 import importlib
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any
+from types import ModuleType
+from typing import Literal, Protocol, overload
 
-from slc.errors import MissingPackageError, unknown
+from slc.algos.update import Learner, Update
+from slc.errors import MissingPackageError, SettingsError, unknown
 
 BACKENDS = ("tf2", "pytorch")
 _NAMES = dict.fromkeys(("tf2", "tf", "tensorflow", "tensorflow2", "keras"), "tf2") | dict.fromkeys(
@@ -24,8 +26,19 @@ def backend_name(name: str) -> str:
         raise unknown("backend", name, BACKENDS) from None
 
 
-def backend_part(backend: str, part: str) -> Any:
-    """The module `part` (ops, learner, modules, custom or export) of a backend."""
+class LearnerPart(Protocol):
+    Learner: Callable[[Update, str], Learner]
+    """From an update and the name of a device."""
+
+
+@overload
+def backend_part(backend: str, part: Literal["learner"]) -> LearnerPart: ...
+@overload
+def backend_part(
+    backend: str, part: Literal["ops", "modules", "custom", "export"]
+) -> ModuleType: ...
+def backend_part(backend: str, part: str) -> LearnerPart | ModuleType:
+    """That module of a backend. Both backends' have the same names in them."""
     return importlib.import_module(f"slc.{backend}.{part}")
 
 
@@ -43,6 +56,11 @@ def import_tensorflow() -> None:
         os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
         with _native_stderr_muted(), _collector_paused():
             importlib.import_module("tensorflow")
+    if (keras_backend := importlib.import_module("keras").config.backend()) != "tensorflow":
+        raise SettingsError(
+            f"Keras is set to run on {keras_backend}, but the tf2 backend needs it on TensorFlow. "
+            "Set KERAS_BACKEND=tensorflow, or use backend='pytorch'."
+        )
 
 
 @contextmanager

@@ -22,21 +22,23 @@ class Family:
     networks: Callable[..., Perceptrons]
     update: Callable[[Any, Any], Update]
     presets: Mapping[str, Mapping[str, Any]]
+    values_actions: bool = True
+    """Whether its critics take an action too. A custom network's always do."""
 
 
 @dataclass(frozen=True)
 class Algorithm:
     name: str
     family: Family
-    loop: type[Loop]
+    loop: type[Loop[Any]]
     module: str
     """The class of `agent.module`, which has this name in both backends."""
     critics: tuple[str, ...]
+    has_prior: bool = False
+    """Whether its critic is V = scale · Φ + f."""
 
-    @property
-    def has_prior(self) -> bool:
-        """Whether its critic is V = scale · Φ + f."""
-        return issubclass(self.loop, StructuredLoop)
+    def needs_phi(self, settings: Settings) -> bool:
+        return self.has_prior or settings.rewards_decrease
 
 
 _PLANTS = {"cartpole": presets.CARTPOLE, "oscillator": presets.OSCILLATOR}
@@ -46,7 +48,13 @@ _LAC = Family(
 _SAC = Family(
     SacSettings, design.squashed_networks, design.sac_update, {"slc": presets.SLC_SAC, **_PLANTS}
 )
-_PPO = Family(PpoSettings, design.gaussian_networks, design.ppo_update, {"paper": presets.PAPER})
+_PPO = Family(
+    PpoSettings,
+    design.gaussian_networks,
+    design.ppo_update,
+    {"paper": presets.PAPER},
+    values_actions=False,
+)
 
 REGISTRY = {
     algorithm.name: algorithm
@@ -54,7 +62,7 @@ REGISTRY = {
         Algorithm("lac", _LAC, OffPolicyLoop, "LyapunovActorCritic", ("L",)),
         Algorithm("latc", _LAC, OffPolicyLoop, "LyapunovActorTwinCritic", ("L", "L2")),
         Algorithm("ppo", _PPO, OnPolicyLoop, "GaussianActorCritic", ("V",)),
-        Algorithm("ppo_phi", _PPO, StructuredLoop, "StructuredActorCritic", ("V",)),
+        Algorithm("ppo_phi", _PPO, StructuredLoop, "StructuredActorCritic", ("V",), has_prior=True),
         Algorithm("sac", _SAC, OffPolicyLoop, "SoftActorCritic", ("Q1", "Q2")),
     )
 }
@@ -70,3 +78,10 @@ def find_algorithm(name: str) -> Algorithm:
         return REGISTRY[str(name).strip().lower().replace("-", "_")]
     except KeyError:
         raise unknown("algorithm", name, REGISTRY) from None
+
+
+def algorithm_of_module(name: str, family: Family | None = None) -> Algorithm | None:
+    """The algorithm whose module has this class name, which may be dotted, in any letter case."""
+    wanted = name.rpartition(".")[2].lower()
+    found = (a for a in REGISTRY.values() if a.module.lower() == wanted)
+    return next((a for a in found if family in (None, a.family)), None)

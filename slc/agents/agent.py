@@ -3,24 +3,20 @@
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from slc.algos.controller import ControlLaw
 from slc.algos.networks import Actor, Networks
 from slc.algos.ops import Arrays, numpy_ops
+from slc.algos.policy import Frame, Policy
 from slc.algos.priors import Prior
-from slc.algos.scaling import (
-    Scaling,
-    network_action,
-    network_obs,
-    plant_action,
-    plant_value,
-    prior_factor,
-)
+from slc.algos.regulator import Regulator
+from slc.algos.scaling import Scaling
 from slc.backends import backend_part
 from slc.errors import NetworkError, PlantError
-from slc.plants.spaces import ActionFitter, flatten_batch, is_whole
+from slc.plants.spaces import ActionFitter, flatten_batch
 from slc.runs.config import Config
 from slc.runs.keywords import NETWORK_KEYS, CustomClass
 
@@ -36,7 +32,7 @@ class ValueParts(NamedTuple):
 
 def networks_for(config: Config, backend: str, custom: CustomClass | None) -> Networks:
     if custom is None:
-        return cast(Networks, config.built_in_networks())
+        return config.built_in_networks()
     networks: Networks = backend_part(backend, "custom").CustomNetworks(custom, config)
     return networks
 
@@ -66,12 +62,20 @@ class Agent:
         return self.act(obs, deterministic)
 
     def policy(self, rows: np.ndarray, deterministic: bool = True) -> np.ndarray:
-        """Flat actions, not yet clipped, for rows of flat observations."""
+        """Flat actions for rows of flat observations."""
         shape = (len(rows), len(self.scaling.action_low))
         noise = None if deterministic else self.rng.standard_normal(shape)
-        return np.asarray(
-            plant_action(self.scaling, self._actor(network_obs(self.scaling, rows), noise))
-        )
+        return np.asarray(self.frame.decide(self._actor, rows, noise, numpy_ops)[0])
+
+    @cached_property
+    def law(self) -> ControlLaw | None:
+        """The deterministic policy as a function over `xp`. A custom network has none."""
+        return Policy(self.frame, self._actor) if self.networks.PURE else None
+
+    @property
+    def regulator(self) -> Regulator | None:
+        """The LQR that the policy equals near its goal, if it has one."""
+        return None
 
     def value(self, obs: Any, action: Any = None) -> Any:
         """V(s); or L or Q, from the more pessimistic twin, at `action` or else the agent's own.
@@ -86,9 +90,9 @@ class Agent:
         """`value` for rows of flat observations."""
         if self.config.algorithm.has_prior:
             return np.asarray(
-                prior_factor(self.scaling) * self._phi(rows) + self._learned(rows, None)
+                self.scaling.prior_factor * self._phi(rows) + self._learned(rows, None)
             )
-        if self.config.algorithm.critics == ("V",):
+        if not self.config.algorithm.family.values_actions:
             return self._learned(rows, None)
         action = self._fit(self.policy(rows)) if action is None else action
         shape = (len(rows), len(self.scaling.action_low))
@@ -98,7 +102,7 @@ class Agent:
             raise PlantError(
                 f"Give one action of {shape[1]} number(s) for each of {shape[0]} observation(s)."
             ) from None
-        return self._learned(rows, network_action(self.scaling, action, numpy_ops))
+        return self._learned(rows, self.frame.choice(rows, action, numpy_ops))
 
     def value_parts(self, obs: Any) -> ValueParts:
         """Φ, its scale, f and V, for an agent of `ppo_phi`."""
@@ -110,7 +114,7 @@ class Agent:
         phi, residual = (
             x[0] if single else x for x in (self._phi(rows), self._learned(rows, None))
         )
-        scale = float(prior_factor(self.scaling))
+        scale = float(self.scaling.prior_factor)
         return ValueParts(phi, scale, residual, scale * phi + residual)
 
     @cached_property
@@ -127,16 +131,14 @@ class Agent:
                 )
             networks: Any = networks_for(config, backend, self.custom)
             networks.flat(self.weights)
-            whole = is_whole(config.action_space)
-            return modules.ScaledActorCritic(networks, self.scaling, whole)
+            return modules.ScaledActorCritic(networks, self.frame)
         keywords = {key: getattr(config.settings, key) for key in (*NETWORK_KEYS, "opt_type")}
         if self.prior is not None:
             keywords["phi"] = self.prior.function
-        with backend_part(backend, "custom").seeded(0):  # initialisers draw on global generators
-            module = getattr(modules, config.algorithm.module)(
-                config.observation_space, config.action_space, **keywords
-            )
-        module.load_numpy(self.weights, self.scaling)
+        module = getattr(modules, config.algorithm.module)(
+            config.observation_space, config.action_space, blank=True, **keywords
+        )
+        module.load_numpy(self.weights, self.frame)
         return module
 
     def export(self, path: str | Path, format: str | None = None) -> Path:
@@ -150,6 +152,10 @@ class Agent:
 
     def __repr__(self) -> str:
         return f"<Agent: {self.config.algorithm.name} for {self.config.plant_name}, {self.backend}>"
+
+    @cached_property
+    def frame(self) -> Frame:
+        return self.config.frame(self.scaling)
 
     @cached_property
     def networks(self) -> Networks:
@@ -180,9 +186,9 @@ class Agent:
         return rows, single
 
     def _learned(self, rows: np.ndarray, action: np.ndarray | None) -> np.ndarray:
-        obs = network_obs(self.scaling, rows)
+        obs = self.frame.features(rows, numpy_ops)
         values = self.networks.values(self.parameters["critic"], obs, action, numpy_ops)
-        return np.asarray(plant_value(self.scaling, values.max(axis=0)))
+        return np.asarray(self.scaling.plant_value(values.max(axis=0)))
 
     def _phi(self, rows: np.ndarray) -> np.ndarray:
         if self.prior is None:

@@ -6,16 +6,14 @@
 import re
 from collections.abc import Callable
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
+from slc.agents.user_module import UserModule
 from slc.algos.ops import Array
 from slc.errors import NetworkError, SlcError
 from slc.plants.adapter import describe
-
-if TYPE_CHECKING:
-    from slc.agents.custom import CustomNetworks
 
 _TRIAL_BATCH = 7
 
@@ -23,7 +21,7 @@ _TRIAL_BATCH = 7
 class Contract:
     """Tries the networks on one batch, with actions between `low` and `high`."""
 
-    def __init__(self, networks: "CustomNetworks", low: np.ndarray, high: np.ndarray) -> None:
+    def __init__(self, networks: UserModule, low: np.ndarray, high: np.ndarray) -> None:
         self.networks, self.low, self.high = networks, low, high
         rng, tensor = np.random.default_rng(0), networks.xp.asarray
         self.obs = tensor(rng.normal(size=(_TRIAL_BATCH, networks.obs_size)).astype(np.float32))

@@ -14,7 +14,6 @@ from slc.runs.archive import read_tree
 from slc.runs.checkpoint import STATE, understood
 from slc.runs.config import CONFIG, Config, read_config
 from slc.runs.keywords import CustomClass
-from slc.runs.resolving import needs_phi
 
 
 def load(
@@ -52,7 +51,7 @@ def load(
 
 def prior_again(config: Config, phi: Any) -> Prior | None:
     """The run's Φ. A custom one comes from the user, since loading runs no stored code."""
-    stored = config.settings.phi if needs_phi(config.algorithm, config.settings) else None
+    stored = config.settings.given_phi if config.algorithm.needs_phi(config.settings) else None
     if stored == CUSTOM:
         prior = None if phi is None else prior_from(phi)
         if prior and config.phi_sample:

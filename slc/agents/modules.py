@@ -1,32 +1,28 @@
-"""How the modules' layers connect, written once. Each backend mixes in its own `Layers`.
+"""The Keras and PyTorch modules, written once. Each backend mixes in its own `Layers`.
 
-A module takes raw, flat observations and speaks in the plant's units throughout.
+A module owns weights, and hands them to the functions that training and `agent.act` run. It takes
+raw, flat observations and speaks in the plant's units throughout.
 """
 
 from collections.abc import Callable
-from dataclasses import asdict
+from dataclasses import asdict, fields, replace
 from functools import partial
+from itertools import pairwise
 from typing import Any, ClassVar
 
 import gymnasium as gym
 import numpy as np
 
-from slc.algos import gaussian
-from slc.algos.networks import Perceptrons, Stack, critic_head
-from slc.algos.ops import Array, Arrays, Ops
+from slc.agents.user_module import UserModule
+from slc.algos.networks import Perceptrons, Stack
+from slc.algos.ops import Arithmetic, Array, Arrays, Ops
+from slc.algos.policy import Frame
 from slc.algos.priors import Prior
-from slc.algos.scaling import (
-    Scaling,
-    network_action,
-    network_obs,
-    plant_action,
-    plant_value,
-    prior_factor,
-)
+from slc.algos.scaling import Scaling
 from slc.errors import NetworkError
 from slc.plants import spaces
 from slc.plants.phi import prior_from
-from slc.registry import REGISTRY
+from slc.registry import algorithm_of_module
 from slc.runs.keywords import settings_for
 
 # The half-width that stands in for a pinned actuator's zero in a density.
@@ -46,14 +42,21 @@ class Layers:
     """What a backend supplies."""
 
     xp: ClassVar[Ops]
-    scaling: Any
     __call__: Callable[..., Any]
 
-    def new_stack(self, stack: Stack) -> Any:
-        """Dense layers, each followed by its activation, so that layer i has index 2i."""
+    def new_chain(self, layers: list[Any], activations: tuple[str, ...]) -> Any:
+        """The layers, each followed by its activation, so that layer i has index 2i."""
         raise NotImplementedError
 
-    def new_dense(self, inputs: int, outputs: int) -> Any:
+    def links(self, chain: Any) -> list[Any]:
+        raise NotImplementedError
+
+    def new_dense(self, inputs: int, outputs: int, blank: bool) -> Any:
+        """If `blank`, it draws on no random generator."""
+        raise NotImplementedError
+
+    def tensors(self, dense: Any) -> list[Array]:
+        """Its weight, as (inputs, outputs), and its bias."""
         raise NotImplementedError
 
     def new_vector(self, size: int) -> Any:
@@ -82,119 +85,145 @@ class Layers:
         raise NotImplementedError
 
 
-def bounded(scaling: Any, action: Array, whole: bool, xp: Ops) -> Array:
-    action = xp.clip(action, scaling.action_low, scaling.action_high)
-    return xp.round(action) if whole else action
+class Part(Layers):
+    """A network in the plant's units."""
+
+    def __init__(self, frame: Frame) -> None:
+        super().__init__()
+        self._frame = frame
+        self.scaling = self.new_constants(float32_constants(frame.scaling))
+
+    def frame(self) -> Frame:
+        """On the module's own constants, which loading may have changed."""
+        constants = {
+            f.name: self.xp.asarray(getattr(self.scaling, f.name)) for f in fields(Scaling)
+        }
+        return replace(self._frame, scaling=Scaling(**constants))
+
+    def new_stack(self, stack: Stack, blank: bool) -> Any:
+        layers = [self.new_dense(*size, blank) for size in pairwise(stack.sizes)]
+        return self.new_chain(layers, stack.activations)
+
+    def read(self, stack: Stack, chain: Any) -> tuple[Stack, list[Array]]:
+        """The chain's weights, and the stack with the activations that were loaded with them."""
+        links = self.links(chain)
+        weights = [tensor for dense in links[::2] for tensor in self.tensors(dense)]
+        return replace(stack, activations=tuple(link.kind for link in links[1::2])), weights
 
 
-class Actor(Layers):
+class Actor(Part):
     """`pi(obs, deterministic=False)` gives actions and their log-densities."""
 
-    def __init__(self, networks: Perceptrons, scaling: Scaling, whole: bool) -> None:
-        super().__init__()
-        self.whole = whole
-        self.scaling = self.new_constants(float32_constants(scaling))
-        self.net = self.new_stack(networks.body)
-        self.mu_layer = self.new_dense(networks.body.sizes[-1], networks.action_size)
-
-    def features(self, obs: Array) -> Array:
-        return self.net(network_obs(self.scaling, self.xp.asarray(obs)))
-
-    def width(self, half: Array) -> Array:
-        return self.xp.where(half > 0, half, _NARROWEST)
-
-
-class SquashedGaussianActor(Actor):
-    def __init__(self, networks: Perceptrons, scaling: Scaling, whole: bool) -> None:
-        super().__init__(networks, scaling, whole)
-        self.log_std_layer = self.new_dense(networks.body.sizes[-1], networks.action_size)
+    def __init__(self, networks: Perceptrons, frame: Frame, blank: bool) -> None:
+        super().__init__(frame)
+        self._networks = networks
+        self.net = self.new_stack(networks.body, blank)
+        self.mu_layer = self.new_dense(networks.body.sizes[-1], networks.action_size, blank)
 
     def call(
         self, obs: Array, deterministic: bool = False, with_logprob: bool = True
     ) -> tuple[Array, Array]:
-        xp, (mean, log_std), (centre, half) = self.xp, self._gaussian(obs), self._reach()
-        noise = 0.0 * mean if deterministic else self.noise_like(mean)
-        sample = mean if deterministic else mean + xp.exp(log_std) * noise
-        action = bounded(self.scaling, centre + half * xp.tanh(sample), self.whole, xp)
+        xp, frame, (networks, weights) = self.xp, self.frame(), self.actor()
+        obs = xp.asarray(obs)
+        zeros = 0.0 * obs[:, :1] * frame.scaling.action_low
+        noise = None if deterministic else self.noise_like(zeros)
+        action, _ = frame.decide(partial(networks.action, weights), obs, noise, xp)
         if not with_logprob:
             return action, None
-        return action, gaussian.squashed_log_density(sample, noise, log_std + xp.log(half), xp)
+        features = frame.features(obs, xp)
+        _, log_density = networks.draw(weights, features, zeros if noise is None else noise, xp)
+        return action, log_density - xp.sum(xp.log(self.placement(obs)[1]))
+
+    def gaussian(self, obs: Array) -> tuple[Array, Array]:
+        xp, (networks, weights) = self.xp, self.actor()
+        mean, log_std = networks.gaussian(weights, self.frame().features(xp.asarray(obs), xp), xp)
+        return mean, xp.exp(log_std)
+
+    def placement(self, obs: Array) -> tuple[Array, Array]:
+        """The centre and the half-width, in the plant's units, of the actor's usual range."""
+        xp, frame = self.xp, self.frame()
+        centre, half = self.reach()
+        half = half * frame.scaling.action_scale
+        return frame.asked(xp.asarray(obs), centre, xp), xp.where(half > 0, half, _NARROWEST)
+
+    def reach(self) -> tuple[Array, Array]:
+        """The same in the networks' units."""
+        return 0.0, 1.0
+
+    def actor(self) -> tuple[Perceptrons, list[Array]]:
+        body, weights = self.read(self._networks.body, self.net)
+        return replace(self._networks, body=body), weights + self.tensors(self.mu_layer)
+
+
+class SquashedGaussianActor(Actor):
+    def __init__(self, networks: Perceptrons, frame: Frame, blank: bool) -> None:
+        super().__init__(networks, frame, blank)
+        self.log_std_layer = self.new_dense(networks.body.sizes[-1], networks.action_size, blank)
 
     def distribution(self, obs: Array) -> Any:
         """The distribution of actions, in TensorFlow Probability or `torch.distributions`."""
-        mean, log_std = self._gaussian(obs)
-        return self.new_distribution(mean, self.xp.exp(log_std), self._reach())
+        return self.new_distribution(*self.gaussian(obs), self.placement(obs))
 
-    def _gaussian(self, obs: Array) -> tuple[Array, Array]:
-        features = self.features(obs)
-        return self.mu_layer(features), self.xp.clip(
-            self.log_std_layer(features), *gaussian.LOG_STD_RANGE
-        )
+    def reach(self) -> tuple[Array, Array]:
+        return self.frame().reach(self.xp)
 
-    def _reach(self) -> tuple[Array, Array]:
-        low, high = self.scaling.action_low, self.scaling.action_high
-        return (low + high) / 2, self.width((high - low) / 2)
+    def actor(self) -> tuple[Perceptrons, list[Array]]:
+        networks, weights = super().actor()
+        pairs = zip(weights[-2:], self.tensors(self.log_std_layer), strict=True)
+        head = [self.xp.concatenate(list(pair), -1) for pair in pairs]
+        return replace(networks, reach=self.reach()), weights[:-2] + head
 
 
 class GaussianActor(Actor):
     """Its log-density and `distribution` are those of the action before it is clipped."""
 
-    def __init__(self, networks: Perceptrons, scaling: Scaling, whole: bool) -> None:
-        super().__init__(networks, scaling, whole)
+    def __init__(self, networks: Perceptrons, frame: Frame, blank: bool) -> None:
+        super().__init__(networks, frame, blank)
         self.log_std = self.new_vector(networks.action_size)
-
-    def call(
-        self, obs: Array, deterministic: bool = False, with_logprob: bool = True
-    ) -> tuple[Array, Array]:
-        xp, (mean, log_std) = self.xp, self._gaussian(obs)
-        noise = 0.0 * mean if deterministic else self.noise_like(mean)
-        sample = mean if deterministic else mean + xp.exp(log_std) * noise
-        log_prob = gaussian.log_density(noise, log_std, xp) if with_logprob else None
-        return bounded(self.scaling, sample, self.whole, xp), log_prob
 
     def distribution(self, obs: Array) -> Any:
         """The distribution of actions, in TensorFlow Probability or `torch.distributions`."""
-        mean, log_std = self._gaussian(obs)
-        return self.new_distribution(mean, self.xp.exp(log_std), None)
+        (mean, std), (centre, half) = self.gaussian(obs), self.placement(obs)
+        return self.new_distribution(centre + half * mean, half * std, None)
 
-    def _gaussian(self, obs: Array) -> tuple[Array, Array]:
-        mean = plant_action(self.scaling, self.mu_layer(self.features(obs)))
-        return mean, self.xp.log(self.width(self.scaling.action_scale)) + self.log_std
+    def actor(self) -> tuple[Perceptrons, list[Array]]:
+        networks, weights = super().actor()
+        return networks, [*weights, self.xp.asarray(self.log_std)]
 
 
-class ActionCritic(Layers):
-    """L(s, a) or Q(s, a), with shape (batch,)."""
+class Critic(Part):
+    """Its values have the shape (batch,)."""
 
-    def __init__(self, networks: Perceptrons, scaling: Scaling, letter: str) -> None:
-        super().__init__()
-        self.squares, self.letter = networks.squares, letter
-        self.scaling = self.new_constants(float32_constants(scaling))
-        setattr(self, letter, self.new_stack(networks.critic))
+    def __init__(self, networks: Perceptrons, frame: Frame, blank: bool, letter: str) -> None:
+        super().__init__(frame)
+        self._networks, self.letter = networks, letter
+        setattr(self, letter, self.new_stack(networks.critic, blank))
+
+    def learned(self, obs: Array, action: Array | None) -> Array:
+        xp, frame, obs = self.xp, self.frame(), self.xp.asarray(obs)
+        critic, weights = self.read(self._networks.critic, getattr(self, self.letter))
+        choice = None if action is None else frame.choice(obs, xp.asarray(action), xp)
+        networks = replace(self._networks, critic=critic)
+        return frame.scaling.plant_value(
+            networks.value(weights, frame.features(obs, xp), choice, xp)
+        )
+
+
+class ActionCritic(Critic):
+    """L(s, a) or Q(s, a)."""
 
     def call(self, obs: Array, action: Array) -> Array:
-        xp = self.xp
-        inputs = [
-            network_obs(self.scaling, xp.asarray(obs)),
-            network_action(self.scaling, xp.asarray(action), xp),
-        ]
-        features = getattr(self, self.letter)(xp.concatenate(inputs, axis=-1))
-        return plant_value(self.scaling, critic_head(features, self.squares, xp))
+        return self.learned(obs, action)
 
 
-class StateCritic(Layers):
-    """V(s), with shape (batch,). If `structured`, V = scale · Φ + f and `residual` is f."""
+class StateCritic(Critic):
+    """V(s). If `structured`, V = scale · Φ + f and `residual` is f."""
 
-    def __init__(
-        self, networks: Perceptrons, scaling: Scaling, structured: bool, prior: Prior | None
-    ) -> None:
-        super().__init__()
-        self.structured, self.prior = structured, prior
-        self.scaling = self.new_constants(float32_constants(scaling))
-        self.V = self.new_stack(networks.critic)
+    structured = False
+    prior: Prior | None = None
 
     def residual(self, obs: Array) -> Array:
-        features = self.V(network_obs(self.scaling, self.xp.asarray(obs)))
-        return plant_value(self.scaling, critic_head(features, False, self.xp))
+        return self.learned(obs, None)
 
     def call(self, obs: Array) -> Array:
         if not self.structured:
@@ -205,7 +234,7 @@ class StateCritic(Layers):
                 "Pass one as phi=, or call V.residual for f alone."
             )
         phi = self.prior.symbolic(self.xp.asarray(obs), self.xp)
-        return prior_factor(self.scaling) * phi + self.residual(obs)
+        return self.frame().scaling.prior_factor * phi + self.residual(obs)
 
 
 class Controller(Layers):
@@ -213,75 +242,77 @@ class Controller(Layers):
 
     pi: Any
     critic_names: tuple[str, ...]
+    values_actions = True
 
     def call(self, obs: Array) -> Array:
         return self.pi(obs, deterministic=True, with_logprob=False)[0]
 
     def act(self, obs: Any, deterministic: bool = False) -> np.ndarray:
         """NumPy actions for a batch of flat observations, or for one."""
-        method = self if deterministic else lambda x: self.pi(x)[0]
+        method = self if deterministic else lambda x: self.pi(x, with_logprob=False)[0]
         actions = self.numpy_call(method, np.atleast_2d(np.asarray(obs, np.float32)))
         return actions[0] if np.ndim(obs) < 2 else actions
 
     def value(self, obs: Array) -> Array:
         """V(s); or L or Q at the deterministic action, from the more pessimistic twin."""
-        if self.critic_names == ("V",):
-            return self.V(obs)  # type: ignore[attr-defined]
-        action, sign = self(obs), self.constants().value_sign
+        if not self.values_actions:
+            return getattr(self, self.critic_names[0])(obs)
+        action, sign = self(obs), self.frame().scaling.value_sign
         values = [sign * getattr(self, name)(obs, action) for name in self.critic_names]
         return sign * self.xp.max(self.xp.stack(values), axis=0)
 
-    def constants(self) -> Any:
-        return self.scaling
+    def frame(self) -> Frame:
+        frame: Frame = self.pi.frame()
+        return frame
 
 
 class ActorCritic(Controller):
     """One of our algorithms' networks. The keywords are the settings that shape them."""
 
-    parts: ClassVar[tuple[Any, Any, Any, Any]]
-    """The backend's SquashedGaussianActor, GaussianActor, ActionCritic and StateCritic."""
+    parts: ClassVar[tuple[type[Actor], type[Critic]]]
+    """The backend's classes of its actor and of its critics."""
 
     def __init__(
-        self, observation_space: gym.Space[Any], action_space: gym.spaces.Box, **keywords: Any
+        self,
+        observation_space: gym.Space[Any],
+        action_space: gym.spaces.Box,
+        *,
+        blank: bool = False,
+        **keywords: Any,
     ) -> None:
         super().__init__()
         spaces.check_spaces(observation_space, action_space)
-        lineage = [kind.__name__ for kind in type(self).__mro__]
-        algorithm = next(a for name in lineage for a in REGISTRY.values() if a.module == name)
-        squashed_actor, gaussian_actor, action_critic, state_critic = self.parts
+        algorithm = next(
+            filter(None, (algorithm_of_module(k.__name__) for k in type(self).__mro__))
+        )
         settings = settings_for(algorithm, keywords)
         sizes = (gym.spaces.flatdim(observation_space), *spaces.action_bounds(action_space))
         networks = algorithm.family.networks(settings, algorithm.critics, *sizes)
-        scaling, whole = Scaling.identity(*sizes), spaces.is_whole(action_space)
-        self.critic_names = algorithm.critics
-        if algorithm.critics == ("V",):
-            prior = None if keywords.get("phi") is None else prior_from(keywords["phi"])
-            self.pi = gaussian_actor(networks, scaling, whole)
-            self.V = state_critic(networks, scaling, algorithm.has_prior, prior)
-        else:
-            self.pi = squashed_actor(networks, scaling, whole)
-            for name in algorithm.critics:
-                setattr(self, name, action_critic(networks, scaling, name[0]))
+        frame = Frame(Scaling.identity(*sizes), spaces.is_whole(action_space))
+        self.critic_names, self.values_actions = algorithm.critics, algorithm.family.values_actions
+        actor, critic = self.parts
+        self.pi = actor(networks, frame, blank)
+        for name in algorithm.critics:
+            setattr(self, name, critic(networks, frame, blank, name[0]))
+        if algorithm.has_prior:
+            phi, state_critic = settings.given_phi, getattr(self, algorithm.critics[0])
+            state_critic.structured = True
+            state_critic.prior = None if phi is None else prior_from(phi)
 
-    def constants(self) -> Any:
-        return self.pi.scaling
-
-    def load_numpy(self, weights: Arrays, scaling: Scaling) -> None:
-        constants = float32_constants(scaling)
+    def load_numpy(self, weights: Arrays, frame: Frame) -> None:
+        constants = float32_constants(frame.scaling)
         for part in ("pi", *self.critic_names):
             weights = weights | {f"{part}.scaling.{k}": v for k, v in constants.items()}
         for name, value in weights.items():
             self.assign(name, value)
 
 
-class ScaledActorCritic(Controller):
+class ScaledActorCritic(Part, Controller):
     """A user's `network`, with the scaling that it was trained under."""
 
-    def __init__(self, networks: Any, scaling: Scaling, whole: bool) -> None:
-        super().__init__()
-        self.network, self.critic_names, self.whole = networks.module, networks.critics, whole
-        self._custom = networks
-        self.scaling = self.new_constants(float32_constants(scaling))
+    def __init__(self, networks: UserModule, frame: Frame) -> None:
+        super().__init__(frame)
+        self.network, self.critic_names, self._custom = networks.module, networks.critics, networks
         for name in networks.critics:
             setattr(self, name, partial(self._critic, name))
 
@@ -289,14 +320,16 @@ class ScaledActorCritic(Controller):
         self, obs: Array, deterministic: bool = False, with_logprob: bool = True
     ) -> tuple[Array, Array]:
         """Actions in the plant's units, and the network's own log-probabilities."""
-        action, log_prob = self._custom.policy(
-            network_obs(self.scaling, self.xp.asarray(obs)), deterministic
-        )
-        return bounded(
-            self.scaling, plant_action(self.scaling, action), self.whole, self.xp
-        ), log_prob
+        log_probs = []
+
+        def actor(features: Array, noise: None, xp: Arithmetic) -> Array:
+            choice, log_prob = self._custom.policy(features, deterministic)
+            log_probs.append(log_prob)
+            return choice
+
+        return self.frame().decide(actor, self.xp.asarray(obs), None, self.xp)[0], log_probs[0]
 
     def _critic(self, name: str, obs: Array, action: Array) -> Array:
-        obs, action = self.xp.asarray(obs), self.xp.asarray(action)
-        inputs = network_obs(self.scaling, obs), network_action(self.scaling, action, self.xp)
-        return plant_value(self.scaling, self._custom.critic(name, *inputs))
+        xp, frame, obs = self.xp, self.frame(), self.xp.asarray(obs)
+        inputs = frame.features(obs, xp), frame.choice(obs, xp.asarray(action), xp)
+        return frame.scaling.plant_value(self._custom.critic(name, *inputs))

@@ -1,7 +1,4 @@
-"""The controller: one function from observation to action, in the plant's units.
-
-Acting, test episodes, both backends' modules, the exports and the analysis all run it.
-"""
+"""What a controller is: one function from observation to action, in the plant's units."""
 
 from typing import Protocol, runtime_checkable
 

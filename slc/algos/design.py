@@ -24,15 +24,10 @@ def _critic(settings: Settings, inputs: int, squares: bool) -> Stack:
     return Stack((inputs, *sizes), (hidden,) * (len(sizes) - 1) + (last,))
 
 
-def is_lyapunov(settings: Settings) -> bool:
-    """Whether the critic is Σh², and so needs a cost that is never negative."""
-    return isinstance(settings, LacSettings) and settings.opt_type != "maximize"
-
-
 def squashed_networks(
     settings: Settings, critics: tuple[str, ...], obs_size: int, low: np.ndarray, high: np.ndarray
 ) -> SquashedNetworks:
-    squares = is_lyapunov(settings)
+    squares = settings.is_lyapunov
     reach = None if settings.normalize else (tuple((low + high) / 2), tuple((high - low) / 2))
     critic = _critic(settings, obs_size + len(low), squares)
     return SquashedNetworks(
@@ -56,7 +51,7 @@ def lac_update(settings: LacSettings, networks: Networks) -> LacUpdate:
         alpha3=settings.alpha3,
         target_entropy=settings.target_entropy,
         finite_horizon=settings.horizon_length > 0,
-        relative_error=settings.relative_error and is_lyapunov(settings),
+        relative_error=settings.relative_error and settings.is_lyapunov,
         alpha=settings.alpha,
         labda=settings.labda,
     )

@@ -10,19 +10,22 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
-from typing import Protocol
+from typing import Any, ClassVar, Protocol
 
 import numpy as np
 
 from slc.algos import gaussian
-from slc.algos.ops import ACTIVATIONS, Array, Arrays, Ops, numpy_ops
+from slc.algos.ops import ACTIVATIONS, Arithmetic, Array, Arrays, Ops, numpy_ops
 
-Actor = Callable[[np.ndarray, np.ndarray | None], np.ndarray]
-"""(observations, standard normal noise or None for the deterministic policy) -> actions."""
+Actor = Callable[[Array, Array | None, Arithmetic], Array]
+"""(observations, standard normal noise or None for the deterministic policy, xp) -> actions."""
 
 
 class Networks(Protocol):
     """What the updates, the loops and an agent need from an actor and its critics."""
+
+    PURE: ClassVar[bool]
+    """Whether they are functions over `xp` and nothing else, and so can be compiled and bounded."""
 
     def initial(self, rng: np.random.Generator) -> Arrays:
         """Fresh flat vectors under "actor" and "critic"."""
@@ -34,7 +37,7 @@ class Networks(Protocol):
         """The inverse of `named`."""
 
     def actor(self, parameters: np.ndarray) -> Actor:
-        """The policy on NumPy arrays, for acting."""
+        """The policy with these weights. Unless the networks are pure, it takes only NumPy."""
 
     def sample(self, parameters: Array, obs: Array, noise: Array, xp: Ops) -> tuple[Array, Array]:
         """Actions and their log-probabilities, both differentiable."""
@@ -54,16 +57,11 @@ class Stack:
         weight, bias = ((), ()) if copies is None else ((copies,), (copies, 1))
         return [s for n, m in pairwise(self.sizes) for s in ((*weight, n, m), (*bias, m))]
 
-    def __call__(self, weights: Sequence[Array], x: Array, xp: Ops) -> Array:
+    def __call__(self, weights: Sequence[Array], x: Array, xp: Arithmetic) -> Array:
         for layer, activation in enumerate(self.activations):
             x = xp.linear(x, weights[2 * layer], weights[2 * layer + 1])
             x = ACTIVATIONS[activation](x, xp)
         return x
-
-
-def critic_head(features: Array, squares: bool, xp: Ops) -> Array:
-    """Σh² for a Lyapunov critic, which is therefore never negative; else the one output unit."""
-    return xp.sum(xp.square(features) if squares else features, axis=-1)
 
 
 def unpack(flat: Array, shapes: Sequence[tuple[int, ...]], xp: Ops) -> list[Array]:
@@ -74,13 +72,22 @@ def unpack(flat: Array, shapes: Sequence[tuple[int, ...]], xp: Ops) -> list[Arra
 
 @dataclass(frozen=True)
 class Perceptrons:
-    """What both kinds of built-in network share: the critics, and the names of the weights."""
+    """What the built-in networks share.
+
+    The methods that take `weights` are the forward passes. Training gives them views of its flat
+    vectors, and a Keras or PyTorch module gives them its layers' own tensors.
+    """
 
     action_size: int
     body: Stack
     critic: Stack
     critics: tuple[str, ...]
     squares: bool = False
+    """Whether a critic is Σh², and so never negative. If not, it has one output unit."""
+    reach: tuple[Any, Any] | None = None
+    """The centre and half-width of squashed actions, where network units are not [-1, 1]."""
+
+    PURE: ClassVar[bool] = True
 
     @property
     def head_shapes(self) -> list[tuple[int, ...]]:
@@ -100,10 +107,57 @@ class Perceptrons:
     def sizes(self) -> dict[str, int]:
         return {group: sum(map(math.prod, shapes)) for group, shapes in self.shapes.items()}
 
-    def values(self, parameters: Array, obs: Array, action: Array, xp: Ops) -> Array:
+    def gaussian(self, weights: Sequence[Array], obs: Array, xp: Arithmetic) -> tuple[Array, Array]:
+        """The mean and the log standard deviation of the sample that becomes the action."""
+        raise NotImplementedError
+
+    def squash(self, sample: Array, xp: Arithmetic) -> Array:
+        return sample
+
+    def log_density(self, sample: Array, noise: Array, log_std: Array, xp: Ops) -> Array:
+        return gaussian.log_density(noise, log_std, xp)
+
+    def mean(self, weights: Sequence[Array], obs: Array, xp: Arithmetic) -> Array:
+        raise NotImplementedError
+
+    def action(
+        self, weights: Sequence[Array], obs: Array, noise: Array | None, xp: Arithmetic
+    ) -> Array:
+        if noise is None:
+            return self.squash(self.mean(weights, obs, xp), xp)
+        mean, log_std = self.gaussian(weights, obs, xp)
+        return self.squash(mean + xp.exp(log_std) * noise, xp)
+
+    def draw(
+        self, weights: Sequence[Array], obs: Array, noise: Array, xp: Ops
+    ) -> tuple[Array, Array]:
+        """Actions and their log-densities."""
+        mean, log_std = self.gaussian(weights, obs, xp)
+        sample = mean + xp.exp(log_std) * noise
+        return self.squash(sample, xp), self.log_density(sample, noise, log_std, xp)
+
+    def value(self, weights: Sequence[Array], obs: Array, action: Array | None, xp: Ops) -> Array:
         x = obs if action is None else xp.concatenate([obs, action], axis=-1)
-        weights = unpack(parameters, self.shapes["critic"], xp)
-        return critic_head(self.critic(weights, x, xp), self.squares, xp)
+        features = self.critic(weights, x, xp)
+        return xp.sum(xp.square(features) if self.squares else features, axis=-1)
+
+    def weights(self, group: str, parameters: Array, xp: Ops) -> list[Array]:
+        return unpack(parameters, self.shapes[group], xp)
+
+    def actor(self, parameters: np.ndarray) -> Actor:
+        weights = self.weights("actor", parameters.astype(float), numpy_ops)
+
+        def act(obs: Array, noise: Array | None, xp: Arithmetic) -> Array:
+            own = weights if xp is numpy_ops else [xp.asarray(weight) for weight in weights]
+            return self.action(own, obs, noise, xp)
+
+        return act
+
+    def sample(self, parameters: Array, obs: Array, noise: Array, xp: Ops) -> tuple[Array, Array]:
+        return self.draw(self.weights("actor", parameters, xp), obs, noise, xp)
+
+    def values(self, parameters: Array, obs: Array, action: Array, xp: Ops) -> Array:
+        return self.value(self.weights("critic", parameters, xp), obs, action, xp)
 
     def initial(self, rng: np.random.Generator) -> Arrays:
         """Uniform in ±1/√(inputs), as `torch.nn.Linear` starts."""
@@ -129,8 +183,8 @@ class Perceptrons:
 
     def _views(self, parameters: Mapping[str, np.ndarray]) -> Arrays:
         """Writable views in PyTorch's layout, (outputs, inputs), under the modules' names."""
-        actor = unpack(parameters["actor"], self.shapes["actor"], numpy_ops)
-        critic = unpack(parameters["critic"], self.shapes["critic"], numpy_ops)
+        actor = self.weights("actor", parameters["actor"], numpy_ops)
+        critic = self.weights("critic", parameters["critic"], numpy_ops)
         depth = 2 * len(self.body.activations)
         views: Arrays = {}
         for i in range(0, depth, 2):
@@ -147,9 +201,6 @@ class Perceptrons:
 class SquashedNetworks(Perceptrons):
     """A tanh-squashed Gaussian actor, and critics of (observation, action): LAC, LATC and SAC."""
 
-    reach: tuple[tuple[float, ...], tuple[float, ...]] | None = None
-    """The centre and half-width of the actions, where network units are not [-1, 1]."""
-
     @property
     def head_shapes(self) -> list[tuple[int, ...]]:
         return [(self.body.sizes[-1], 2 * self.action_size), (2 * self.action_size,)]
@@ -163,27 +214,21 @@ class SquashedNetworks(Perceptrons):
             "pi.log_std_layer.bias": bias[n:],
         }
 
-    def sample(self, parameters: Array, obs: Array, noise: Array, xp: Ops) -> tuple[Array, Array]:
-        mean, log_std = self._gaussian(unpack(parameters, self.shapes["actor"], xp), obs, xp)
-        sample = mean + xp.exp(log_std) * noise
-        return self._squash(sample, xp), gaussian.squashed_log_density(sample, noise, log_std, xp)
+    def mean(self, weights: Sequence[Array], obs: Array, xp: Arithmetic) -> Array:
+        return self._head(weights, obs, xp)[:, : self.action_size]
 
-    def actor(self, parameters: np.ndarray) -> Actor:
-        weights = unpack(parameters.astype(float), self.shapes["actor"], numpy_ops)
-
-        def act(obs: np.ndarray, noise: np.ndarray | None) -> np.ndarray:
-            mean, log_std = self._gaussian(weights, obs, numpy_ops)
-            sample = mean if noise is None else mean + np.exp(log_std) * noise
-            return self._squash(sample, numpy_ops)
-
-        return act
-
-    def _gaussian(self, weights: Sequence[Array], obs: Array, xp: Ops) -> tuple[Array, Array]:
-        head = xp.linear(self.body(weights, obs, xp), weights[-2], weights[-1])
-        n = self.action_size
+    def gaussian(self, weights: Sequence[Array], obs: Array, xp: Arithmetic) -> tuple[Array, Array]:
+        head, n = self._head(weights, obs, xp), self.action_size
         return head[:, :n], xp.clip(head[:, n:], *gaussian.LOG_STD_RANGE)
 
-    def _squash(self, sample: Array, xp: Ops) -> Array:
+    def _head(self, weights: Sequence[Array], obs: Array, xp: Arithmetic) -> Array:
+        return xp.linear(self.body(weights, obs, xp), weights[-2], weights[-1])
+
+    def log_density(self, sample: Array, noise: Array, log_std: Array, xp: Ops) -> Array:
+        """Of the action mapped to [-1, 1]."""
+        return gaussian.squashed_log_density(sample, noise, log_std, xp)
+
+    def squash(self, sample: Array, xp: Arithmetic) -> Array:
         if self.reach is None:
             return xp.tanh(sample)
         return xp.asarray(self.reach[0]) + xp.asarray(self.reach[1]) * xp.tanh(sample)
@@ -201,24 +246,8 @@ class GaussianNetworks(Perceptrons):
     def head_views(self, head: Sequence[np.ndarray]) -> Arrays:
         return {"pi.mu_layer.weight": head[0].T, "pi.mu_layer.bias": head[1], "pi.log_std": head[2]}
 
-    def gaussian(self, parameters: Array, obs: Array, xp: Ops) -> tuple[Array, Array]:
-        """The mean of each action, and the log standard deviation that all share."""
-        weights = unpack(parameters, self.shapes["actor"], xp)
-        return self._mean(weights, obs, xp), weights[-1]
-
-    def sample(self, parameters: Array, obs: Array, noise: Array, xp: Ops) -> tuple[Array, Array]:
-        mean, log_std = self.gaussian(parameters, obs, xp)
-        return mean + xp.exp(log_std) * noise, gaussian.log_density(noise, log_std, xp)
-
-    def actor(self, parameters: np.ndarray) -> Actor:
-        weights = unpack(parameters.astype(float), self.shapes["actor"], numpy_ops)
-        std = np.exp(weights[-1])
-
-        def act(obs: np.ndarray, noise: np.ndarray | None) -> np.ndarray:
-            mean = self._mean(weights, obs, numpy_ops)
-            return mean if noise is None else mean + std * noise
-
-        return act
-
-    def _mean(self, weights: Sequence[Array], obs: Array, xp: Ops) -> Array:
+    def mean(self, weights: Sequence[Array], obs: Array, xp: Arithmetic) -> Array:
         return xp.linear(self.body(weights, obs, xp), weights[-3], weights[-2])
+
+    def gaussian(self, weights: Sequence[Array], obs: Array, xp: Arithmetic) -> tuple[Array, Array]:
+        return self.mean(weights, obs, xp), weights[-1]

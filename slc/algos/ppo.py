@@ -61,7 +61,8 @@ class PpoUpdate:
 
     def __call__(self, state: Arrays, batch: Arrays, xp: Ops) -> tuple[Arrays, Arrays]:
         def objective(actor: Array, critic: Array) -> tuple[Array, tuple[Array, ...]]:
-            mean, log_std = self.networks.gaussian(actor, batch["obs"], xp)
+            weights = self.networks.weights("actor", actor, xp)
+            mean, log_std = self.networks.gaussian(weights, batch["obs"], xp)
             log_prob = gaussian.log_probability(batch["action"], mean, log_std, xp)
             log_ratio = log_prob - batch["log_prob"]
             entropy = gaussian.entropy(log_std, xp)

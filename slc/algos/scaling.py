@@ -5,12 +5,12 @@ from typing import Any, Self
 
 import numpy as np
 
-from slc.algos.ops import Array, Ops
+from slc.algos.ops import Arithmetic, Array
 
 
 @dataclass(frozen=True)
 class Scaling:
-    """The constants of the conversion. A module holds the same ones as non-trainable weights."""
+    """The constants of the conversion: NumPy arrays, or a module's non-trainable weights."""
 
     obs_mean: np.ndarray
     obs_gain: np.ndarray
@@ -43,6 +43,26 @@ class Scaling:
         mean, gain = (x.astype(np.float32).astype(float) for x in (moments.mean, gain))
         return replace(self, obs_mean=mean, obs_gain=gain)
 
+    def network_obs(self, obs: Array, xp: Arithmetic) -> Array:
+        return (obs - xp.asarray(self.obs_mean)) * xp.asarray(self.obs_gain)
+
+    def network_action(self, action: Array, xp: Arithmetic) -> Array:
+        scale = xp.asarray(self.action_scale)
+        return (action - xp.asarray(self.action_mean)) / xp.where(scale > 0, scale, 1.0)
+
+    def plant_action(self, action: Array, xp: Arithmetic) -> Array:
+        """In the plant's units, but not yet clipped to its bounds."""
+        return xp.asarray(self.action_mean) + xp.asarray(self.action_scale) * action
+
+    def plant_value(self, value: Array) -> Array:
+        """A critic's output in the plant's units. Where V = scale · Φ + f, this is f."""
+        return self.value_sign * (self.value_shift + self.value_scale * value)
+
+    @property
+    def prior_factor(self) -> Array:
+        """The scale in V = scale · Φ + f, in the plant's units."""
+        return self.value_sign * self.prior_scale
+
 
 @dataclass(frozen=True)
 class Moments:
@@ -59,30 +79,3 @@ class Moments:
         between = step**2 * (self.count * len(rows) / count)
         squares = self.squares + np.square(rows - mean).sum(0) + between
         return Moments(count, self.mean + step * (len(rows) / count), squares)
-
-
-# These take a Scaling or a module's copy of one, so `scaling` is any object with its fields.
-
-
-def network_obs(scaling: Any, obs: Array) -> Array:
-    return (obs - scaling.obs_mean) * scaling.obs_gain
-
-
-def network_action(scaling: Any, action: Array, xp: Ops) -> Array:
-    scale = scaling.action_scale
-    return (action - scaling.action_mean) / xp.where(scale > 0, scale, 1.0)
-
-
-def plant_action(scaling: Any, action: Array) -> Array:
-    """In the plant's units, but not yet clipped to its bounds."""
-    return scaling.action_mean + scaling.action_scale * action
-
-
-def plant_value(scaling: Any, value: Array) -> Array:
-    """A critic's output in the plant's units. Where V = scale · Φ + f, this is f."""
-    return scaling.value_sign * (scaling.value_shift + scaling.value_scale * value)
-
-
-def prior_factor(scaling: Any) -> Array:
-    """The scale in V = scale · Φ + f, in the plant's units."""
-    return scaling.value_sign * scaling.prior_scale

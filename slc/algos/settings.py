@@ -8,7 +8,7 @@ import dataclasses
 from collections.abc import Callable, Mapping
 from functools import cache
 from pathlib import Path
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, Literal, Self, TypeVar
 
 from pydantic import Field, TypeAdapter, ValidationError
 
@@ -120,6 +120,28 @@ class Settings:
     use_tensorboard: bool = setting(False, "Also log each epoch for TensorBoard, in tb/.")
     quiet: bool = setting(False, "Print nothing.")
 
+    @property
+    def is_lyapunov(self) -> bool:
+        """Whether the critic is a Lyapunov function, and so needs a cost that is never negative."""
+        return False
+
+    @property
+    def rewards_decrease(self) -> bool:
+        """Whether the run trains on the fall of a Φ, and not on the plant's signal."""
+        return False
+
+    @property
+    def given_phi(self) -> Any:
+        return None
+
+    def value_sign(self, cost_sign: float) -> float:
+        """The factor that turns the critic's own output into what `agent.value` shows."""
+        return cost_sign
+
+    def resolved(self, action_size: int) -> Self:
+        """These settings, with the choices made that depend on the number of actions."""
+        return self
+
 
 @dataclasses.dataclass(frozen=True)
 class SacSettings(Settings):
@@ -139,6 +161,11 @@ class SacSettings(Settings):
     lr_alpha_final: NonNegative = setting(1e-10, _FINAL)
     lr_alpha_decay_type: Decay | None = setting(None, _DECAY)
 
+    def resolved(self, action_size: int) -> Self:
+        if self.target_entropy is not None:
+            return self
+        return dataclasses.replace(self, target_entropy=self.entropy_per_action * action_size)
+
 
 @dataclasses.dataclass(frozen=True)
 class LacSettings(SacSettings):
@@ -155,6 +182,13 @@ class LacSettings(SacSettings):
     lr_labda: NonNegative = setting(3e-4, "Learning rate of log λ.")
     lr_labda_final: NonNegative = setting(1e-10, _FINAL)
     lr_labda_decay_type: Decay | None = setting(None, _DECAY)
+
+    @property
+    def is_lyapunov(self) -> bool:
+        return self.opt_type != "maximize"
+
+    def value_sign(self, cost_sign: float) -> float:
+        return 1.0
 
 
 @dataclasses.dataclass(frozen=True)
@@ -183,6 +217,22 @@ class PpoSettings(Settings):
     phi_scale: Number | None = setting(
         None, "Φ's factor in V. None: fitted to the returns, or 1 with the decrease reward."
     )
+
+    @property
+    def rewards_decrease(self) -> bool:
+        return self.reward == "decrease"
+
+    @property
+    def given_phi(self) -> Any:
+        return self.phi
+
+    def value_sign(self, cost_sign: float) -> float:
+        return 1.0 if self.rewards_decrease else -cost_sign
+
+    def resolved(self, action_size: int) -> Self:
+        if self.phi_scale is not None or not self.rewards_decrease:
+            return self
+        return dataclasses.replace(self, phi_scale=1.0)
 
 
 S = TypeVar("S", bound=Settings)

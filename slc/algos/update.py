@@ -1,11 +1,14 @@
 """The shape of an update, which is all that a backend knows about an algorithm."""
 
+from collections.abc import Callable
 from typing import ClassVar, Protocol
 
 from slc.algos.networks import Networks
 from slc.algos.ops import Arrays, Ops
 
 Shapes = tuple[tuple[str, tuple[int, ...]], ...]
+Learner = Callable[[Arrays, Arrays], tuple[Arrays, dict[str, float]]]
+"""Runs one update for each row of the batches. Returns the state and the metrics' means."""
 
 
 class Update(Protocol):

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from slc.agents.agent import Agent
-from slc.algos.design import is_lyapunov
 from slc.analysis.confidence import ratio_lower_bound
 from slc.analysis.outcomes import Outcomes
 from slc.errors import NetworkError
@@ -28,7 +27,7 @@ def candidate_for(agent: Any, given: Any, plant: AdaptedPlant) -> Candidate | No
     """The user's function, or else the agent's L or Φ."""
     if given is not None:
         return Candidate("the given function", _batched(given, plant))
-    if isinstance(agent, Agent) and is_lyapunov(agent.config.settings):
+    if isinstance(agent, Agent) and agent.config.settings.is_lyapunov:
         return Candidate("the critic L", agent.flat_value)
     if isinstance(agent, Agent) and agent.prior is not None:
         return Candidate("Φ", agent.prior)

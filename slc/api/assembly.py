@@ -9,10 +9,8 @@ from typing import Any
 import numpy as np
 
 from slc.agents.agent import Agent, networks_for
-from slc.algos.design import is_lyapunov
 from slc.algos.priors import Prior
 from slc.algos.scaling import Scaling
-from slc.algos.settings import LacSettings, PpoSettings
 from slc.algos.update import Update
 from slc.backends import backend_part
 from slc.errors import SettingsError
@@ -38,7 +36,7 @@ class Job:
 
 def assemble(
     job: Job, fleet: Fleet, episode_limit: int, start: Agent | None
-) -> tuple[Loop, Update]:
+) -> tuple[Loop[Any], Update]:
     """A loop at step 0, with fresh weights or those of `start`."""
     config, settings = job.config, job.config.settings
     algorithm, (low, _) = config.algorithm, config.action_bounds
@@ -53,9 +51,11 @@ def assemble(
     networks = networks_for(config, config.backend, job.custom)
     update = algorithm.family.update(settings, networks)
     learner = backend_part(config.backend, "learner").Learner(update, settings.device)
+    if settings.export:
+        backend_part("tf2", "modules")  # whatever is wrong with it shows before the training
     rng = np.random.default_rng(settings.seed)
     parameters = networks.initial(rng) if start is None else networks.flat(start.weights)
-    on_negative = partial(_stop_on_negative_cost, config) if is_lyapunov(settings) else None
+    on_negative = partial(_stop_on_negative_cost, config) if settings.is_lyapunov else None
     collector = Collector(
         fleet, experience, config.first_seed("training"), config.cost_sign, on_negative
     )
@@ -66,7 +66,7 @@ def assemble(
         learner,
         collector,
         update.initial(parameters),
-        scaling,
+        config.frame(scaling),
         rng,
         episode_limit,
         job.prior,
@@ -78,16 +78,8 @@ def assemble(
 def _first_scaling(config: Config) -> Scaling:
     settings = config.settings
     make = Scaling.unfitted if settings.normalize else Scaling.identity
-    # L is always a cost. Inside, Q is a cost and V a reward; both are shown as the plant's signal.
-    if isinstance(settings, PpoSettings):
-        sign = 1.0 if settings.reward == "decrease" else -config.cost_sign
-        known = config.algorithm.has_prior and settings.phi_scale is not None
-        prior_scale = sign * settings.phi_scale if known else 0.0  # type: ignore[operator]
-    else:
-        sign, prior_scale = 1.0 if isinstance(settings, LacSettings) else config.cost_sign, 0.0
-    return dataclasses.replace(
-        make(config.obs_size, *config.action_bounds), value_sign=sign, prior_scale=prior_scale
-    )
+    sign = settings.value_sign(config.cost_sign)
+    return dataclasses.replace(make(config.obs_size, *config.action_bounds), value_sign=sign)
 
 
 def _check_sizes(config: Config, experience: Experience, updates: int) -> None:

@@ -30,7 +30,7 @@ from slc.runs.keywords import (
     without_logger,
 )
 from slc.runs.progress import as_columns
-from slc.runs.resolving import configure, needs_phi, require_same_spaces
+from slc.runs.resolving import configure, require_same_spaces
 
 DEFAULT_ENV = "Pendulum-v1"
 
@@ -78,7 +78,7 @@ def run(
         if settings.start_policy is not None:
             start, settings = _borrow(algorithm, backend, settings, keywords, env, plant, custom)
         config = configure(algorithm, backend, settings, source, plant, custom)
-        prior = prior_from(config.settings.phi) if needs_phi(algorithm, settings) else None
+        prior = prior_from(config.settings.given_phi) if algorithm.needs_phi(settings) else None
         trainer = Trainer(Job(config, env, prior, custom), source, plant, stack, start)
         folder = folder or new_folder(settings.exp_name or f"{algorithm.name}_{plant.name}")
         stack.enter_context(held(folder))
@@ -117,7 +117,7 @@ def resume(
         config = _changed(stored, backend, {"steps": steps, "device": device, "quiet": quiet})
         settings, prior = config.settings, prior_again(config, phi)
         custom = custom_again(stored, config.backend, actor_critic, ac_kwargs)
-        if prior is None and needs_phi(config.algorithm, settings):
+        if prior is None and config.algorithm.needs_phi(settings):
             raise SettingsError("This run has a custom Φ. Pass it again as phi.")
         source = config.plant_source(env)
         plant = stack.enter_context(closing(source.make()))

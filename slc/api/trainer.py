@@ -28,7 +28,7 @@ from slc.training.collector import NegativeCostError
 from slc.training.episodes import MAX_PLANTS
 from slc.training.epoch_log import epoch_row
 from slc.training.interruption import StopRequest
-from slc.training.selection import Policy, Selection
+from slc.training.selection import Candidate, Selection
 
 Callback = Callable[[dict[str, float], Agent], Any]
 
@@ -176,7 +176,7 @@ class Trainer:
             self.selection.best = None  # the run ends on the policy that the callback saw
         return finished
 
-    def _agent(self, policy: Policy) -> Agent:
+    def _agent(self, policy: Candidate) -> Agent:
         job, weights, scaling = self.job, policy["weights"], Scaling(**policy["scaling"])
         config = job.config
         return Agent(config, weights, scaling, config.backend, job.env, job.prior, job.custom)

@@ -39,7 +39,6 @@ from slc.registry import REGISTRY, Algorithm, find_algorithm
 from slc.runs.config import read_json
 from slc.runs.folder import safe_name
 from slc.runs.keywords import choose_networks, setting_names, settings_for
-from slc.runs.resolving import needs_phi
 
 
 @dataclass(frozen=True)
@@ -173,7 +172,7 @@ def _variant(
         algorithm, network = _built_in(algorithm, network), None
     algorithm, custom, plain = choose_networks(algorithm, network, keywords)
     settings = settings_for(algorithm, plain)
-    if plain.get("phi") is not None and not needs_phi(algorithm, settings):
+    if plain.get("phi") is not None and not algorithm.needs_phi(settings):
         if not phi_has_owner:
             raise SettingsError("ppo uses phi only with reward: decrease.")
         del keywords["phi"]
@@ -230,7 +229,7 @@ def _try_plants(variants: list[Variant]) -> None:
     tried = set()
     for variant in variants:
         settings = variant.settings
-        phi = [settings.phi] if needs_phi(REGISTRY[variant.algo], settings) else []
+        phi = [settings.phi] if REGISTRY[variant.algo].needs_phi(settings) else []
         case = repr((variant.env, settings.env_kwargs, phi, settings.start_policy))
         if case in tried:
             continue

@@ -1,7 +1,7 @@
 """A user's `torch.nn.Module` as an actor-critic."""
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any
 
 import numpy as np
@@ -29,13 +29,18 @@ def seeded(seed: int, device: torch.device | None = None) -> Iterator[None]:
 
 @contextmanager
 def _unvalidated() -> Iterator[None]:
-    """A distribution's checks of its arguments cannot be exported, and hide which loss diverged."""
-    before = Distribution._validate_args
+    """In float32, and without a distribution's checks of its arguments.
+
+    Those cannot be exported, and hide which loss diverged.
+    """
+    validating, dtype = Distribution._validate_args, torch.get_default_dtype()
     Distribution.set_default_validate_args(False)
+    torch.set_default_dtype(torch.float32)
     try:
         yield
     finally:
-        Distribution.set_default_validate_args(before)
+        Distribution.set_default_validate_args(validating)
+        torch.set_default_dtype(dtype)
 
 
 def _uncompiled(module: nn.Module) -> nn.Module:
@@ -66,13 +71,16 @@ class CustomNetworks(custom.CustomNetworks):
     xp, kinds, kind_names = torch_ops, (nn.Module,), "torch.nn.Module"
     seeded = staticmethod(seeded)
 
-    @contextmanager
-    def noiseless(self) -> Iterator[None]:
-        with _unvalidated(), nullcontext() if self.takes_flag else _GaussianMeans():
-            yield
+    def noiseless(self) -> AbstractContextManager[Any]:
+        return nullcontext() if self.takes_flag else _GaussianMeans()
+
+    def policy(self, obs: Tensor, deterministic: bool) -> Any:
+        with _unvalidated():
+            return super().policy(obs, deterministic)
 
     def build(self, constructor: Callable[[], Any]) -> Any:
-        module = constructor()
+        with _unvalidated():
+            module = constructor()
         return _uncompiled(module).eval() if isinstance(module, nn.Module) else module
 
     def trainable(self, part: nn.Module) -> list[Any]:
@@ -105,5 +113,5 @@ class CustomNetworks(custom.CustomNetworks):
                 buffer.data.copy_(moved[name])
 
     def act(self, obs: np.ndarray, seed: int, deterministic: bool) -> Any:
-        with torch.no_grad(), seeded(seed), _unvalidated():
+        with torch.no_grad(), seeded(seed):
             return self.policy(torch.from_numpy(obs), deterministic)[0]

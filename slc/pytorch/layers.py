@@ -1,6 +1,5 @@
-"""The PyTorch layers that the shared wiring is built from."""
+"""The PyTorch layers that the shared modules are built from."""
 
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -8,7 +7,6 @@ import torch
 from torch import Tensor, distributions, nn
 
 from slc.agents import modules
-from slc.algos.networks import Stack
 from slc.algos.ops import ACTIVATIONS, Arrays
 from slc.pytorch.ops import torch_ops
 
@@ -38,17 +36,22 @@ class Layers(modules.Layers, nn.Module):
     def forward(self, *args: Any, **kwargs: Any) -> Any:
         return self.call(*args, **kwargs)  # type: ignore[operator]
 
-    def new_stack(self, stack: Stack) -> nn.Module:
-        layers = zip(pairwise(stack.sizes), stack.activations, strict=True)
-        return nn.Sequential(
-            *(m for size, kind in layers for m in (nn.Linear(*size), Activation(kind)))
-        )
+    def new_chain(self, layers: list[Any], activations: tuple[str, ...]) -> nn.Module:
+        pairs = zip(layers, map(Activation, activations), strict=True)
+        return nn.Sequential(*(link for pair in pairs for link in pair))
 
-    def new_dense(self, inputs: int, outputs: int) -> nn.Module:
-        return nn.Linear(inputs, outputs)
+    def links(self, chain: nn.Sequential) -> list[Any]:
+        return list(chain)
+
+    def new_dense(self, inputs: int, outputs: int, blank: bool) -> nn.Module:
+        with torch.random.fork_rng([], enabled=blank):
+            return nn.Linear(inputs, outputs, dtype=torch.float32)
+
+    def tensors(self, dense: nn.Linear) -> list[Tensor]:
+        return [dense.weight.T, dense.bias]
 
     def new_vector(self, size: int) -> Tensor:
-        return nn.Parameter(torch.zeros(size))
+        return nn.Parameter(torch.zeros(size, dtype=torch.float32))
 
     def new_constants(self, values: Arrays) -> nn.Module:
         constants = nn.Module()

@@ -7,7 +7,6 @@ from functools import lru_cache
 import torch
 from torch import Tensor
 
-from slc.algos.networks import Perceptrons
 from slc.algos.ops import Arrays
 from slc.algos.update import Shapes, Update, shapes_of
 from slc.errors import absent_gpu
@@ -23,7 +22,7 @@ class Learner:
         self.update, self.device = update, torch.device(device.replace("gpu", "cuda"))
         if self.device.type == "cuda" and (self.device.index or 0) >= torch.cuda.device_count():
             raise absent_gpu(device, "PyTorch", torch.cuda.device_count())
-        self.records = isinstance(update.networks, Perceptrons)
+        self.records = update.networks.PURE
 
     def __call__(self, state: Arrays, batches: Arrays) -> tuple[Arrays, dict[str, float]]:
         values = [torch.as_tensor(value, device=self.device) for value in state.values()]
@@ -60,7 +59,9 @@ def _eager(update: Update, state: Shapes, batch: Shapes, device: torch.device) -
 
 @lru_cache(maxsize=16)
 def _recorded(update: Update, state: Shapes, batch: Shapes, device: torch.device) -> Step:
-    examples = [torch.zeros(shape, device=device) for _, shape in (*state, *batch)]
+    examples = [
+        torch.zeros(shape, dtype=torch.float32, device=device) for _, shape in (*state, *batch)
+    ]
     products = fast_products() if device.type == "cpu" else {}
     return record(_eager(update, state, batch, device), examples, products)
 

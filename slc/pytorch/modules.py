@@ -1,4 +1,4 @@
-"""The networks as `torch.nn.Module` subclasses: the shared wiring over this backend's layers."""
+"""The networks as `torch.nn.Module` subclasses: the shared modules on this backend's layers."""
 
 from slc.agents import modules
 from slc.pytorch.layers import Layers
@@ -24,25 +24,31 @@ class ScaledActorCritic(modules.ScaledActorCritic, Layers):
     """A custom network in the plant's units."""
 
 
-class _ActorCritic(modules.ActorCritic, Layers):
-    parts = (SquashedGaussianActor, GaussianActor, ActionCritic, StateCritic)
-
-
-class LyapunovActorCritic(_ActorCritic):
+class LyapunovActorCritic(modules.ActorCritic, Layers):
     """LAC's `pi` and `L`."""
 
+    parts = (SquashedGaussianActor, ActionCritic)
 
-class LyapunovActorTwinCritic(_ActorCritic):
+
+class LyapunovActorTwinCritic(modules.ActorCritic, Layers):
     """LATC's `pi`, `L` and `L2`."""
 
+    parts = (SquashedGaussianActor, ActionCritic)
 
-class SoftActorCritic(_ActorCritic):
+
+class SoftActorCritic(modules.ActorCritic, Layers):
     """SAC's `pi`, `Q1` and `Q2`."""
 
+    parts = (SquashedGaussianActor, ActionCritic)
 
-class GaussianActorCritic(_ActorCritic):
+
+class GaussianActorCritic(modules.ActorCritic, Layers):
     """PPO's `pi` and `V`."""
 
+    parts = (GaussianActor, StateCritic)
 
-class StructuredActorCritic(_ActorCritic):
+
+class StructuredActorCritic(modules.ActorCritic, Layers):
     """`pi`, and `V` = scale · Φ + f."""
+
+    parts = (GaussianActor, StateCritic)

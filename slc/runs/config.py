@@ -13,7 +13,9 @@ import gymnasium as gym
 import numpy as np
 
 from slc.algos.networks import Perceptrons
-from slc.algos.settings import checked
+from slc.algos.policy import Frame
+from slc.algos.scaling import Scaling
+from slc.algos.settings import Settings, checked
 from slc.atomic import atomic_file
 from slc.backends import backend_name
 from slc.errors import RunFolderError, SettingsError
@@ -36,7 +38,7 @@ _PACKAGES = ("slc-rl", "numpy", "gymnasium", "tensorflow", "keras", "torch")
 class Config:
     algorithm: Algorithm
     backend: str
-    settings: Any
+    settings: Settings
     """The algorithm's settings, with every automatic choice made."""
     env: str | None
     """The plant's id, if it was given as one."""
@@ -60,13 +62,21 @@ class Config:
     def action_bounds(self) -> tuple[np.ndarray, np.ndarray]:
         return spaces.action_bounds(self.action_space)
 
+    @property
+    def seed(self) -> int:
+        assert self.settings.seed is not None
+        return self.settings.seed
+
+    def frame(self, scaling: Scaling) -> Frame:
+        return Frame(scaling, spaces.is_whole(self.action_space))
+
     def first_seed(self, purpose: str) -> int:
         """Where the reset seeds of "training", "test" or "check" episodes begin.
 
         The blocks lie apart from each other, and from the small seeds that users evaluate on.
         """
         block = ("training", "test", "check").index(purpose)
-        offset = np.random.default_rng([self.settings.seed, block]).integers(2**27)
+        offset = np.random.default_rng([self.seed, block]).integers(2**27)
         return int((block + 1) * 2**29 + offset)
 
     def plant_source(self, env: Any) -> PlantSource:
@@ -83,9 +93,9 @@ class Config:
                 # Partly, since a decorator may fill arguments that the signature still shows.
                 inspect.signature(env).bind_partial(**keywords)
             except TypeError:
-                keywords = None
+                keywords = {}
         elif env != self.env:
-            keywords = None
+            keywords = {}
         return PlantSource(env, keywords, self.settings.max_ep_len)
 
     def built_in_networks(self) -> Perceptrons:
@@ -168,7 +178,7 @@ def read_config(folder: Path) -> Config:
         raise RunFolderError(f"{path} is damaged: {problem}.") from error
 
 
-def _settings(algorithm: Algorithm, stored: dict[str, Any], path: Path) -> Any:
+def _settings(algorithm: Algorithm, stored: dict[str, Any], path: Path) -> Settings:
     names = {field.name for field in dataclasses.fields(algorithm.family.settings)}
     values = {name: value for name, value in ADDED_SETTINGS.items() if name in names} | stored
     if strange := sorted(values.keys() - names):

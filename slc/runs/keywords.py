@@ -9,7 +9,7 @@ from typing import Any
 
 from slc.algos.settings import Settings, checked
 from slc.errors import SettingsError, unknown
-from slc.registry import REGISTRY, Algorithm
+from slc.registry import REGISTRY, Algorithm, algorithm_of_module
 
 NETWORK_KEYS = ("hidden_sizes", "activation", "output_activation")
 LOGGER_KEYS = {
@@ -80,11 +80,10 @@ def choose_networks(
     if not callable(actor_critic) or (hasattr(actor_critic, "pi") and not isclass(actor_critic)):
         raise SettingsError(f"actor_critic should be a class, but is {actor_critic!r:.60}.")
     if getattr(actor_critic, "__module__", "") in ("slc.tf2.modules", "slc.pytorch.modules"):
-        for other in REGISTRY.values():
-            if other.module == actor_critic.__name__ and other.family is algorithm.family:
-                return other, None, rest
+        if other := algorithm_of_module(actor_critic.__name__, algorithm.family):
+            return other, None, rest
         raise SettingsError(f"{actor_critic.__name__} is no network for {algorithm.name}.")
-    if algorithm.critics == ("V",):
+    if not algorithm.family.values_actions:
         raise SettingsError(
             f"actor_critic works with lac, latc and sac, not with {algorithm.name}."
         )

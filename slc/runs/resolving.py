@@ -4,9 +4,8 @@ import dataclasses
 import secrets
 from typing import Any
 
-from slc.algos.design import is_lyapunov
 from slc.algos.fields import storable
-from slc.algos.settings import PpoSettings, SacSettings, Settings
+from slc.algos.settings import Settings
 from slc.errors import PlantError, SettingsError
 from slc.plants.adapter import AdaptedPlant
 from slc.plants.phi import choose_phi, sample_of
@@ -17,16 +16,10 @@ from slc.runs.config import Config
 from slc.runs.keywords import CustomClass
 
 
-def needs_phi(algorithm: Algorithm, settings: Settings) -> bool:
-    return isinstance(settings, PpoSettings) and (
-        algorithm.has_prior or settings.reward == "decrease"
-    )
-
-
 def configure(
     algorithm: Algorithm,
     backend: str,
-    settings: Any,
+    settings: Settings,
     source: PlantSource,
     plant: AdaptedPlant,
     custom: CustomClass | None,
@@ -36,22 +29,18 @@ def configure(
     if settings.seed is None:
         chosen["seed"] = secrets.randbelow(2**31)
     if settings.termination is None:
-        is_cost = plant.has_known_cost or settings.opt_type == "minimize" or is_lyapunov(settings)
+        is_cost = plant.has_known_cost or settings.opt_type == "minimize" or settings.is_lyapunov
         chosen["termination"] = "failure" if is_cost else "neutral"
-    if isinstance(settings, SacSettings) and settings.target_entropy is None:
-        chosen["target_entropy"] = settings.entropy_per_action * len(plant.fit.low)
-    if needs_phi(algorithm, settings):
-        chosen["phi"] = choose_phi(settings.phi, plant)
-        if settings.phi_scale is None and settings.reward == "decrease":
-            chosen["phi_scale"] = 1.0
-    elif getattr(settings, "phi", None) is not None:
+    if algorithm.needs_phi(settings):
+        chosen["phi"] = choose_phi(settings.given_phi, plant)
+    elif settings.given_phi is not None:
         raise SettingsError("ppo uses phi only with reward='decrease'. For V = Φ + f, use ppo_phi.")
     if len(source.makers) > 1 and settings.num_envs == 1:
         chosen |= {"num_envs": len(source.makers), "vectorization_mode": source.vectorization_mode}
     return Config(
         algorithm,
         backend,
-        dataclasses.replace(settings, **chosen),
+        dataclasses.replace(settings, **chosen).resolved(len(plant.fit.low)),
         env=source.id,
         plant_name=plant.name,
         observation_space=plant.plant_observation_space,

@@ -47,6 +47,15 @@ class CustomNetworks(custom.CustomNetworks):
     kind_names = "keras.Model or tf.Module"
     seeded, noiseless = staticmethod(seeded), staticmethod(noiseless)
 
+    def build(self, constructor: Callable[[], Any]) -> Any:
+        """In float32, whatever Keras's global policy is."""
+        policy = keras.config.dtype_policy()
+        keras.config.set_dtype_policy("float32")
+        try:
+            return constructor()
+        finally:
+            keras.config.set_dtype_policy(policy)
+
     def trainable(self, part: Any) -> list[Any]:
         return _plain([weight for weight in _weights_in(part) if weight.trainable])
 

@@ -1,6 +1,5 @@
-"""The Keras layers that the shared wiring is built from."""
+"""The Keras layers that the shared modules are built from."""
 
-from itertools import pairwise
 from typing import Any
 
 import keras
@@ -8,14 +7,16 @@ import numpy as np
 import tensorflow as tf
 
 from slc.agents import modules
-from slc.algos.networks import Stack
 from slc.algos.ops import ACTIVATIONS, Arrays
 from slc.tf2.ops import tf_ops
+
+_DTYPE = "float32"
+"""Whatever Keras's global policy is."""
 
 
 class Activation(keras.layers.Layer):
     def __init__(self, kind: str) -> None:
-        super().__init__()
+        super().__init__(dtype=_DTYPE)
         self.kind = kind
 
     def call(self, x: tf.Tensor) -> Any:
@@ -33,7 +34,7 @@ class Chain(keras.layers.Layer):
     """Layers in a row. `keras.Sequential` would trace itself, which doubles the time to build."""
 
     def __init__(self, layers: list[keras.layers.Layer]) -> None:
-        super().__init__()
+        super().__init__(dtype=_DTYPE)
         self.layers, self.built = layers, True
 
     def call(self, x: tf.Tensor) -> tf.Tensor:
@@ -44,7 +45,7 @@ class Chain(keras.layers.Layer):
 
 class Constants(keras.layers.Layer):
     def __init__(self, values: Arrays) -> None:
-        super().__init__()
+        super().__init__(dtype=_DTYPE)
         for name, value in values.items():
             setattr(
                 self,
@@ -59,22 +60,27 @@ class Layers(modules.Layers, keras.Model):
     xp = tf_ops
 
     def __init__(self) -> None:
-        super().__init__()
+        super().__init__(dtype=_DTYPE)
         self.built = True  # every weight is made in a constructor
 
     def _lock_state(self) -> None:
         """Keras would refuse the layers that the constructors add after `built` is set."""
 
-    def new_stack(self, stack: Stack) -> Chain:
-        layers = zip(pairwise(stack.sizes), stack.activations, strict=True)
-        return Chain(
-            [m for size, kind in layers for m in (self.new_dense(*size), Activation(kind))]
-        )
+    def new_chain(self, layers: list[Any], activations: tuple[str, ...]) -> Chain:
+        pairs = zip(layers, map(Activation, activations), strict=True)
+        return Chain([link for pair in pairs for link in pair])
 
-    def new_dense(self, inputs: int, outputs: int) -> keras.layers.Dense:
-        dense = keras.layers.Dense(outputs)
+    def links(self, chain: Chain) -> list[Any]:
+        return list(chain.layers)
+
+    def new_dense(self, inputs: int, outputs: int, blank: bool) -> keras.layers.Dense:
+        start = "zeros" if blank else "glorot_uniform"
+        dense = keras.layers.Dense(outputs, kernel_initializer=start, dtype=_DTYPE)
         dense.build((None, inputs))
         return dense
+
+    def tensors(self, dense: keras.layers.Dense) -> list[tf.Tensor]:
+        return [self.xp.asarray(dense.kernel), self.xp.asarray(dense.bias)]
 
     def new_vector(self, size: int) -> keras.Variable:
         return self.add_weight(shape=(size,), initializer="zeros")

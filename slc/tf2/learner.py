@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from slc.algos.networks import Perceptrons, unpack
+from slc.algos.networks import unpack
 from slc.algos.ops import Arrays, Ops, numpy_ops
 from slc.algos.update import Shapes, Update, shapes_of
 from slc.errors import absent_gpu
@@ -27,7 +27,7 @@ class Learner:
             raise absent_gpu(device, "TensorFlow", found)
         self.update, self.device = update, f"/{kind.upper()}:{index or 0}"
         # XLA ignores the seeds of random operations, which only a custom actor has.
-        self.xla = isinstance(update.networks, Perceptrons)
+        self.xla = update.networks.PURE
         self.xp = xla_cpu_ops if self.xla and kind == "cpu" else tf_ops
         self.make = _shared_block if self.xla else lru_cache(_block)
         self.rows = 0

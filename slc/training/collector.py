@@ -6,7 +6,6 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from slc.algos.scaling import Scaling, plant_action
 from slc.errors import PlantError
 from slc.plants.vector import Fleet
 from slc.training.experience import Experience
@@ -49,26 +48,23 @@ class Collector:
 
     def collect(
         self,
-        policy: Callable[[np.ndarray], np.ndarray],
-        scaling: Scaling,
+        decide: Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]],
         ticks: int,
         stop: threading.Event,
     ) -> None:
-        """Step every plant up to `ticks` times. `policy` gives actions in network units."""
+        """Step every plant up to `ticks` times. `decide` gives actions and the actor's choices."""
         tally, experience, sign = self.tally, self.experience, self.cost_sign
         plants = range(experience.plants)
         obs = self._obs if self._obs is not None else self._reset([True] * len(plants))
         for _ in range(ticks):
             if stop.is_set():
                 break
-            action = policy(obs)
-            next_obs, signals, terminated, truncated = self.fleet.step(
-                plant_action(scaling, action)
-            )
+            action, choice = decide(obs)
+            next_obs, signals, terminated, truncated = self.fleet.step(action)
             costs = [sign * signal for signal in signals]
             if self.on_negative_cost is not None and min(costs) < 0:
                 self.on_negative_cost(sign * min(costs), experience.ticks * len(plants) + 1)
-            experience.add(obs, action, costs, next_obs, terminated, truncated, tally.numbers)
+            experience.add(obs, choice, costs, next_obs, terminated, truncated, tally.numbers)
             for i in plants:
                 tally.returns[i] += signals[i]
                 tally.lengths[i] += 1

@@ -2,24 +2,22 @@
 
 import math
 import threading
-from collections.abc import Callable
 from dataclasses import asdict, dataclass, field, replace
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Generic
 
 import numpy as np
 
-from slc.algos.networks import Networks
-from slc.algos.ops import Arrays
+from slc.algos.networks import Actor, Networks
+from slc.algos.ops import Arrays, numpy_ops
+from slc.algos.policy import Frame
 from slc.algos.priors import Prior
-from slc.algos.scaling import Moments, Scaling, network_obs
-from slc.algos.settings import Settings
+from slc.algos.scaling import Moments, Scaling
+from slc.algos.settings import S
+from slc.algos.update import Learner
 from slc.errors import DivergenceError
 from slc.training.collector import Collector, Tally
 from slc.training.failure import FailureCharge
 from slc.training.schedules import learning_rate
-
-Learner = Callable[[Arrays, Arrays], tuple[Arrays, dict[str, float]]]
-"""Runs one update for each row of the batches. Returns the state and the metrics' means."""
 
 
 @dataclass
@@ -37,15 +35,15 @@ class Counters:
 
 
 @dataclass
-class Loop:
+class Loop(Generic[S]):
     """Alternates between the plants and the learner. It knows no algorithm and no backend."""
 
-    settings: Any
+    settings: S
     networks: Networks
     learner: Learner
     collector: Collector
     state: Arrays
-    scaling: Scaling
+    frame: Frame
     rng: np.random.Generator
     episode_limit: int
     prior: Prior | None = None
@@ -55,13 +53,16 @@ class Loop:
 
     RATES: ClassVar[tuple[str, ...]] = ("lr_a", "lr_c", "lr_alpha", "lr_labda")
 
+    def __post_init__(self) -> None:
+        """For what a loop must set up before its first step."""
+
     @staticmethod
-    def capacity(settings: Any) -> int:
+    def capacity(settings: S) -> int:
         """How many transitions the loop needs kept."""
         raise NotImplementedError
 
     @staticmethod
-    def block_size(settings: Any) -> int:
+    def block_size(settings: S) -> int:
         """The updates in one block."""
         raise NotImplementedError
 
@@ -72,6 +73,14 @@ class Loop:
     def learn(self) -> None:
         """Run the block that is due, and move `counters.learned_at` on."""
         raise NotImplementedError
+
+    @property
+    def scaling(self) -> Scaling:
+        return self.frame.scaling
+
+    @scaling.setter
+    def scaling(self, scaling: Scaling) -> None:
+        self.frame = replace(self.frame, scaling=scaling)
 
     @property
     def steps(self) -> int:
@@ -86,28 +95,30 @@ class Loop:
 
     def advance(self, until: int, stop: threading.Event) -> None:
         """Step the plants up to the next block or to `until`, and learn what is due."""
-        end, policy = self.behaviour(min(until, self.due()))
+        end, actor = self.behaviour(min(until, self.due()))
         ticks = math.ceil((end - self.steps) / self.collector.experience.plants)
-        self.collector.collect(policy, self.scaling, ticks, stop)
+        decide = self.frame.decide
+        self.collector.collect(lambda obs: decide(actor, obs, None, numpy_ops), ticks, stop)
         while self.steps >= self.due():
             self.learn()
 
-    def behaviour(self, until: int) -> tuple[int, Callable[[np.ndarray], np.ndarray]]:
-        """The exploring policy, and the step (at most `until`) that it holds to."""
-        actor, scaling, normal = (
-            self.networks.actor(self.state["actor"]),
-            self.scaling,
-            self.rng.standard_normal,
-        )
-        shape = (self.collector.experience.plants, len(scaling.action_low))
-        return until, lambda obs: actor(network_obs(scaling, obs), normal(shape))
+    def behaviour(self, until: int) -> tuple[int, Actor]:
+        """The step (at most `until`) to explore up to, and an actor that draws its own noise."""
+        actor, normal = self.networks.actor(self.state["actor"]), self.rng.standard_normal
+        shape = (self.collector.experience.plants, len(self.scaling.action_low))
+        return until, lambda obs, _, xp: actor(obs, normal(shape), xp)
+
+    def features(self, obs: np.ndarray) -> np.ndarray:
+        """What the networks see of raw observations, with any leading axes."""
+        rows = self.frame.features(obs.reshape(-1, obs.shape[-1]), numpy_ops)
+        return np.asarray(rows.reshape(*obs.shape[:-1], -1))
 
     def extra_columns(self) -> dict[str, float]:
         """What this loop adds to a row of progress.csv."""
         return {}
 
     def rates(self) -> dict[str, float]:
-        settings: Settings = self.settings
+        settings = self.settings
         names = [name for name in self.RATES if hasattr(settings, name)]
         return {name: learning_rate(settings, name, self.steps) for name in names}
 

@@ -1,19 +1,16 @@
 """The loop of LAC, LATC and SAC: blocks of updates on batches from a replay buffer."""
 
 import math
-from collections.abc import Callable
 
 import numpy as np
 
+from slc.algos.networks import Actor
 from slc.algos.ops import numpy_ops
-from slc.algos.scaling import network_action, network_obs
 from slc.algos.settings import SacSettings
 from slc.training.loop import Loop
 
 
-class OffPolicyLoop(Loop):
-    settings: SacSettings
-
+class OffPolicyLoop(Loop[SacSettings]):
     @staticmethod
     def capacity(settings: SacSettings) -> int:
         return settings.replay_size
@@ -27,15 +24,14 @@ class OffPolicyLoop(Loop):
         earliest = max(self.settings.update_after, self.counters.learned_at + 1)
         return math.ceil(earliest / every) * every
 
-    def behaviour(self, until: int) -> tuple[int, Callable[[np.ndarray], np.ndarray]]:
+    def behaviour(self, until: int) -> tuple[int, Actor]:
         if self.steps >= self.settings.start_steps:
             return super().behaviour(until)
         bounds = self.scaling.action_low, self.scaling.action_high
-        low, high = (network_action(self.scaling, bound, numpy_ops) for bound in bounds)
+        low, high = (self.scaling.network_action(bound, numpy_ops) for bound in bounds)
         shape = (self.collector.experience.plants, len(low))
-        return min(
-            until, self.settings.start_steps
-        ), lambda _: low + (high - low) * self.rng.random(shape)
+        end = min(until, self.settings.start_steps)
+        return end, lambda *_: low + (high - low) * self.rng.random(shape)
 
     def rates(self) -> dict[str, float]:
         return super().rates() | ({} if self.settings.adaptive_temperature else {"lr_alpha": 0.0})
@@ -58,8 +54,8 @@ class OffPolicyLoop(Loop):
             owed = self.owed(batches)
         noise_shape = (shape[0], 3, *batches["action"].shape[1:])
         scaled = {
-            "obs": network_obs(self.scaling, batches["obs"]),
-            "next_obs": network_obs(self.scaling, batches["next_obs"]),
+            "obs": self.features(batches["obs"]),
+            "next_obs": self.features(batches["next_obs"]),
             "cost": (batches["cost"] if horizon else np.minimum(batches["cost"], owed))
             / self.scaling.value_scale,
             "owed": owed / self.scaling.value_scale,

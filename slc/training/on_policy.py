@@ -9,15 +9,13 @@ from slc.algos import gaussian
 from slc.algos.networks import GaussianNetworks
 from slc.algos.ops import Arrays, numpy_ops
 from slc.algos.ppo import accumulate, td_residuals
-from slc.algos.scaling import network_obs
 from slc.algos.settings import PpoSettings
 from slc.training.loop import Loop
 
 
-class OnPolicyLoop(Loop):
+class OnPolicyLoop(Loop[PpoSettings]):
     """Plain PPO. Values here are sums of rewards, in the plant's units."""
 
-    settings: PpoSettings
     networks: GaussianNetworks
 
     @staticmethod
@@ -36,16 +34,17 @@ class OnPolicyLoop(Loop):
         return start + (left if enough <= left < rollout else rollout)
 
     def learn(self) -> None:
-        settings, behaviour = self.settings, self.scaling
+        settings, behaviour = self.settings, self.frame
         rows = self.absorb()
         obs, action = _flat(rows["obs"]), _flat(rows["action"])
-        acted = self.networks.gaussian(self.state["actor"], network_obs(behaviour, obs), numpy_ops)
+        weights = self.networks.weights("actor", self.state["actor"], numpy_ops)
+        acted = self.networks.gaussian(weights, behaviour.features(obs, numpy_ops), numpy_ops)
         reward = self._rewards(rows)
         if not settings.bootstrap_time_limit:
             rows["terminated"] = rows["terminated"] | rows["truncated"]
         advantage, target = self._advantages_and_targets(rows, reward)
         rollout = {
-            "obs": network_obs(self.scaling, obs),
+            "obs": self.features(obs),
             "action": action,
             "log_prob": gaussian.log_probability(action, *acted, numpy_ops),
             "advantage": _flat(advantage - advantage.mean()) / (advantage.std() or 1.0),
@@ -106,7 +105,7 @@ class OnPolicyLoop(Loop):
         return accumulate(residuals, rows["episode"], gamma * self.settings.gae_lambda)
 
     def _learned(self, obs: np.ndarray) -> np.ndarray:
-        scaled = network_obs(self.scaling, _flat(obs)).astype(np.float32)
+        scaled = self.features(_flat(obs)).astype(np.float32)
         values = self.networks.values(self.state["critic"], scaled, None, numpy_ops)
         return np.asarray(self.scaling.value_scale * values.reshape(obs.shape[:2]).astype(float))
 
@@ -117,6 +116,11 @@ class OnPolicyLoop(Loop):
 
 class StructuredLoop(OnPolicyLoop):
     """PPO whose critic is V = scale · Φ + f."""
+
+    def __post_init__(self) -> None:
+        if self.settings.phi_scale is not None:
+            scale = self.scaling.value_sign * self.settings.phi_scale
+            self.scaling = replace(self.scaling, prior_scale=scale)
 
     def _advantages_and_targets(
         self, rows: Arrays, reward: np.ndarray

@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from slc.algos.scaling import network_obs, plant_action
+from slc.algos.ops import numpy_ops
 from slc.plants.adapter import AdaptedPlant
 from slc.training.episodes import Evaluation, play
 from slc.training.loop import Loop
 
-Policy = dict[str, Any]
+Candidate = dict[str, Any]
 """As a checkpoint keeps it: weights, scaling, its epoch, and the best rank of any test so far."""
 
 MARGIN = 0.02
@@ -18,21 +18,21 @@ MARGIN = 0.02
 
 @dataclass
 class Selection:
-    loop: Loop
+    loop: Loop[Any]
     plants: Sequence[AdaptedPlant]
     first_seed: int
-    best: Policy | None = None
+    best: Candidate | None = None
 
     def test(self) -> Evaluation | None:
         """The same starts in every epoch, so that the scores compare."""
-        loop, scaling = self.loop, self.loop.scaling
+        loop = self.loop
         seeds = range(self.first_seed, self.first_seed + loop.settings.num_test_episodes)
         if not seeds:
             return None
         actor = loop.networks.actor(loop.state["actor"])
         return Evaluation.of(
             play(
-                lambda obs: plant_action(scaling, actor(network_obs(scaling, obs), None)),
+                lambda obs: loop.frame.decide(actor, obs, None, numpy_ops)[0],
                 self.plants,
                 seeds,
             )
@@ -49,14 +49,14 @@ class Selection:
         if rank <= [fewest, lowest + MARGIN * abs(lowest)]:
             self.best = self.latest(epoch) | {"rank": record}
 
-    def latest(self, epoch: int) -> Policy:
+    def latest(self, epoch: int) -> Candidate:
         loop = self.loop
         weights, scaling = loop.networks.named(loop.state), asdict(loop.scaling)
         return {"weights": weights, "scaling": scaling, "epoch": epoch, "rank": None}
 
-    def kept(self, epoch: int) -> Policy:
+    def kept(self, epoch: int) -> Candidate:
         """The one that the run would end on now."""
         return self.best or self.latest(epoch)
 
-    def restore(self, kept: Policy) -> None:
+    def restore(self, kept: Candidate) -> None:
         self.best = None if kept["rank"] is None else kept

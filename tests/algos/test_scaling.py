@@ -1,7 +1,8 @@
 import numpy as np
 import pytest
 
-from slc.algos.scaling import Moments, Scaling, network_obs
+from slc.algos.ops import numpy_ops
+from slc.algos.scaling import Moments, Scaling
 
 
 @pytest.mark.parametrize("cuts", [[], [1], [3, 4, 90]])
@@ -10,6 +11,8 @@ def test_observations_come_out_standardised_however_they_arrive(cuts):
     moments = Moments()
     for block in np.split(rows, cuts):
         moments = moments.including(block)
-    scaled = network_obs(Scaling.unfitted(3, -np.ones(1), np.ones(1)).fitted(moments), rows)
+    scaled = (
+        Scaling.unfitted(3, -np.ones(1), np.ones(1)).fitted(moments).network_obs(rows, numpy_ops)
+    )
     assert scaled.mean(0) == pytest.approx([0, 0, 0], abs=1e-5)
     assert scaled.std(0) == pytest.approx([1, 1, 0], abs=1e-5)

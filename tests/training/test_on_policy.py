@@ -64,7 +64,8 @@ def test_a_rollout_of_65_in_minibatches_of_64_uses_every_step(algo):
 def test_the_old_log_probabilities_are_those_of_the_policy_that_acted():
     for block in watched_run("ppo", normalize=False)[1]:
         obs, action = block.batches["obs"][0], block.batches["action"][0]
-        mean, log_std = block.update.networks.gaussian(block.state["actor"], obs, numpy_ops)
+        weights = block.update.networks.weights("actor", block.state["actor"], numpy_ops)
+        mean, log_std = block.update.networks.gaussian(weights, obs, numpy_ops)
         expected = stats.norm(mean, np.exp(log_std)).logpdf(action).sum(1)
         assert block.batches["log_prob"][0] == pytest.approx(expected, abs=1e-5)
 
