@@ -1,11 +1,13 @@
 """The one table of algorithms."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from slc.algos import design, presets
+from slc.algos.core import Core
 from slc.algos.networks import Perceptrons
+from slc.algos.ops import Array
 from slc.algos.settings import LacSettings, PpoSettings, SacSettings, Settings
 from slc.algos.update import Update
 from slc.errors import unknown
@@ -36,6 +38,15 @@ class Algorithm:
     critics: tuple[str, ...]
     has_prior: bool = False
     """Whether its critic is V = scale · Φ + f."""
+
+    def networks(
+        self, settings: Settings, core: Core | None, obs_size: int, low: Array, high: Array
+    ) -> Perceptrons:
+        """Its built-in networks, for a plant with these observations and action bounds."""
+        if core is None:
+            return self.family.networks(settings, self.critics, obs_size, low, high)
+        networks = self.family.networks(settings, self.critics, core.size, low, high)
+        return replace(networks, reach=None, pinning=core.pinning)
 
     def needs_phi(self, settings: Settings) -> bool:
         return self.has_prior or settings.rewards_decrease

@@ -65,7 +65,7 @@ class Agent:
         """Flat actions for rows of flat observations."""
         shape = (len(rows), len(self.scaling.action_low))
         noise = None if deterministic else self.rng.standard_normal(shape)
-        return np.asarray(self.frame.decide(self._actor, rows, noise, numpy_ops)[0])
+        return np.asarray(self.frame.decide(self._actor, rows, noise, numpy_ops).action)
 
     @cached_property
     def law(self) -> ControlLaw | None:
@@ -75,7 +75,21 @@ class Agent:
     @property
     def regulator(self) -> Regulator | None:
         """The LQR that the policy equals near its goal, if it has one."""
-        return None
+        core = self.config.core
+        return core.regulator if core is not None and core.pinning == "gate" else None
+
+    def typical_observations(self, count: int) -> np.ndarray:
+        """Flat observations like those of training, the same ones each time."""
+        rng, core, scaling = np.random.default_rng(0), self.config.core, self.scaling
+        if core is None:
+            gain = scaling.obs_gain
+            spread = np.divide(1, gain, out=np.zeros_like(gain), where=gain > 0)
+            return np.asarray(scaling.obs_mean + spread * rng.uniform(-1, 1, (count, len(gain))))
+        # From within the dead zone out to the usual size.
+        errors = (
+            rng.uniform(-1, 1, (count, len(core.scale))) * np.geomspace(0.03, 2, count)[:, None]
+        )
+        return core.regulator.observation(core.regulator.goal + core.scale * errors)
 
     def value(self, obs: Any, action: Any = None) -> Any:
         """V(s); or L or Q, from the more pessimistic twin, at `action` or else the agent's own.
@@ -102,7 +116,7 @@ class Agent:
             raise PlantError(
                 f"Give one action of {shape[1]} number(s) for each of {shape[0]} observation(s)."
             ) from None
-        return self._learned(rows, self.frame.choice(rows, action, numpy_ops))
+        return self._learned(rows, action)
 
     def value_parts(self, obs: Any) -> ValueParts:
         """Φ, its scale, f and V, for an agent of `ppo_phi`."""
@@ -136,7 +150,7 @@ class Agent:
         if self.prior is not None:
             keywords["phi"] = self.prior.function
         module = getattr(modules, config.algorithm.module)(
-            config.observation_space, config.action_space, blank=True, **keywords
+            config.observation_space, config.action_space, like=self.frame, **keywords
         )
         module.load_numpy(self.weights, self.frame)
         return module
@@ -186,7 +200,9 @@ class Agent:
         return rows, single
 
     def _learned(self, rows: np.ndarray, action: np.ndarray | None) -> np.ndarray:
-        obs = self.frame.features(rows, numpy_ops)
+        obs, baseline = self.frame.sense(rows, numpy_ops)
+        if action is not None:
+            action = self.frame.choice(baseline, action, numpy_ops)
         values = self.networks.values(self.parameters["critic"], obs, action, numpy_ops)
         return np.asarray(self.scaling.plant_value(values.max(axis=0)))
 

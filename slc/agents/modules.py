@@ -5,7 +5,7 @@ raw, flat observations and speaks in the plant's units throughout.
 """
 
 from collections.abc import Callable
-from dataclasses import asdict, fields, replace
+from dataclasses import asdict, dataclass, fields, replace
 from functools import partial
 from itertools import pairwise
 from typing import Any, ClassVar
@@ -14,15 +14,17 @@ import gymnasium as gym
 import numpy as np
 
 from slc.agents.user_module import UserModule
+from slc.algos.core import Core
 from slc.algos.networks import Perceptrons, Stack
 from slc.algos.ops import Arithmetic, Array, Arrays, Ops
 from slc.algos.policy import Frame
 from slc.algos.priors import Prior
 from slc.algos.scaling import Scaling
+from slc.algos.settings import Settings
 from slc.errors import NetworkError
 from slc.plants import spaces
 from slc.plants.phi import prior_from
-from slc.registry import algorithm_of_module
+from slc.registry import Algorithm, algorithm_of_module
 from slc.runs.keywords import settings_for
 
 # The half-width that stands in for a pinned actuator's zero in a density.
@@ -100,6 +102,12 @@ class Part(Layers):
         }
         return replace(self._frame, scaling=Scaling(**constants))
 
+    def inputs(self, obs: Array, action: Array | None) -> tuple[Array, Array]:
+        """A critic's, in the networks' units."""
+        xp, frame = self.xp, self.frame()
+        features, baseline = frame.sense(xp.asarray(obs), xp)
+        return features, None if action is None else frame.choice(baseline, xp.asarray(action), xp)
+
     def new_stack(self, stack: Stack, blank: bool) -> Any:
         layers = [self.new_dense(*size, blank) for size in pairwise(stack.sizes)]
         return self.new_chain(layers, stack.activations)
@@ -127,10 +135,9 @@ class Actor(Part):
         obs = xp.asarray(obs)
         zeros = 0.0 * obs[:, :1] * frame.scaling.action_low
         noise = None if deterministic else self.noise_like(zeros)
-        action, _ = frame.decide(partial(networks.action, weights), obs, noise, xp)
+        action, *_, features = frame.decide(partial(networks.action, weights), obs, noise, xp)
         if not with_logprob:
             return action, None
-        features = frame.features(obs, xp)
         _, log_density = networks.draw(weights, features, zeros if noise is None else noise, xp)
         return action, log_density - xp.sum(xp.log(self.placement(obs)[1]))
 
@@ -143,8 +150,8 @@ class Actor(Part):
         """The centre and the half-width, in the plant's units, of the actor's usual range."""
         xp, frame = self.xp, self.frame()
         centre, half = self.reach()
-        half = half * frame.scaling.action_scale
-        return frame.asked(xp.asarray(obs), centre, xp), xp.where(half > 0, half, _NARROWEST)
+        baseline, scale = frame.sense(xp.asarray(obs), xp)[1], frame.scaling.action_scale
+        return baseline + scale * centre, xp.where(scale * half > 0, scale * half, _NARROWEST)
 
     def reach(self) -> tuple[Array, Array]:
         """The same in the networks' units."""
@@ -200,13 +207,11 @@ class Critic(Part):
         setattr(self, letter, self.new_stack(networks.critic, blank))
 
     def learned(self, obs: Array, action: Array | None) -> Array:
-        xp, frame, obs = self.xp, self.frame(), self.xp.asarray(obs)
         critic, weights = self.read(self._networks.critic, getattr(self, self.letter))
-        choice = None if action is None else frame.choice(obs, xp.asarray(action), xp)
-        networks = replace(self._networks, critic=critic)
-        return frame.scaling.plant_value(
-            networks.value(weights, frame.features(obs, xp), choice, xp)
+        values = replace(self._networks, critic=critic).value(
+            weights, *self.inputs(obs, action), self.xp
         )
+        return self.frame().scaling.plant_value(values)
 
 
 class ActionCritic(Critic):
@@ -266,8 +271,20 @@ class Controller(Layers):
         return frame
 
 
+@dataclass(frozen=True)
+class _Design:
+    algorithm: Algorithm
+    settings: Settings
+    observations: gym.Space[Any]
+    actions: gym.spaces.Box
+
+
 class ActorCritic(Controller):
-    """One of our algorithms' networks. The keywords are the settings that shape them."""
+    """One of our algorithms' networks. The keywords are the settings that shape them.
+
+    A new module has no core, and takes on that of the weights which are loaded into it. With
+    `like`, it has that frame's core, and weights that are yet to be set.
+    """
 
     parts: ClassVar[tuple[type[Actor], type[Critic]]]
     """The backend's classes of its actor and of its critics."""
@@ -277,7 +294,7 @@ class ActorCritic(Controller):
         observation_space: gym.Space[Any],
         action_space: gym.spaces.Box,
         *,
-        blank: bool = False,
+        like: Frame | None = None,
         **keywords: Any,
     ) -> None:
         super().__init__()
@@ -285,12 +302,17 @@ class ActorCritic(Controller):
         algorithm = next(
             filter(None, (algorithm_of_module(k.__name__) for k in type(self).__mro__))
         )
-        settings = settings_for(algorithm, keywords)
-        sizes = (gym.spaces.flatdim(observation_space), *spaces.action_bounds(action_space))
-        networks = algorithm.family.networks(settings, algorithm.critics, *sizes)
-        frame = Frame(Scaling.identity(*sizes), spaces.is_whole(action_space))
         self.critic_names, self.values_actions = algorithm.critics, algorithm.family.values_actions
-        actor, critic = self.parts
+        settings = settings_for(algorithm, keywords)
+        self._design = _Design(algorithm, settings, observation_space, action_space)
+        self._make_parts(like.core if like else None, blank=like is not None)
+
+    def _make_parts(self, core: Core | None, blank: bool) -> None:
+        algorithm, settings, observations, actions = vars(self._design).values()
+        sizes = (gym.spaces.flatdim(observations), *spaces.action_bounds(actions))
+        networks = algorithm.networks(settings, core, *sizes)
+        scaling = Scaling.identity(*sizes) if core is None else Scaling.about(core, networks.SPAN)
+        frame, (actor, critic) = Frame(scaling, spaces.is_whole(actions), core), self.parts
         self.pi = actor(networks, frame, blank)
         for name in algorithm.critics:
             setattr(self, name, critic(networks, frame, blank, name[0]))
@@ -298,6 +320,19 @@ class ActorCritic(Controller):
             phi, state_critic = settings.given_phi, getattr(self, algorithm.critics[0])
             state_critic.structured = True
             state_critic.prior = None if phi is None else prior_from(phi)
+
+    def core_arrays(self) -> Arrays:
+        """What a file of weights holds of the core. Without one, nothing."""
+        core = self.frame().core
+        return {} if core is None else core.arrays()
+
+    def adopt(self, arrays: Arrays) -> None:
+        """Take the shape that the weights about to be loaded need: with this core, or with none."""
+        own = self.core_arrays()
+        if own.keys() != arrays.keys() or not all(np.array_equal(own[k], arrays[k]) for k in own):
+            for name in ("pi", *self.critic_names):
+                delattr(self, name)
+            self._make_parts(Core.from_arrays(arrays) if arrays else None, blank=True)
 
     def load_numpy(self, weights: Arrays, frame: Frame) -> None:
         constants = float32_constants(frame.scaling)
@@ -330,6 +365,5 @@ class ScaledActorCritic(Part, Controller):
         return self.frame().decide(actor, self.xp.asarray(obs), None, self.xp)[0], log_probs[0]
 
     def _critic(self, name: str, obs: Array, action: Array) -> Array:
-        xp, frame, obs = self.xp, self.frame(), self.xp.asarray(obs)
-        inputs = frame.features(obs, xp), frame.choice(obs, xp.asarray(action), xp)
-        return frame.scaling.plant_value(self._custom.critic(name, *inputs))
+        values = self._custom.critic(name, *self.inputs(obs, action))
+        return self.frame().scaling.plant_value(values)

@@ -15,6 +15,7 @@ from typing import Any, ClassVar, Protocol
 import numpy as np
 
 from slc.algos import gaussian
+from slc.algos.core import Pinning
 from slc.algos.ops import ACTIVATIONS, Arithmetic, Array, Arrays, Ops, numpy_ops
 
 Actor = Callable[[Array, Array | None, Arithmetic], Array]
@@ -64,6 +65,11 @@ class Stack:
         return x
 
 
+def silenced(weights: Mapping[str, np.ndarray]) -> Arrays:
+    """The weights with the actor's mean at zero, so that a policy with a core is the bare core."""
+    return {k: np.zeros_like(v) if k.startswith("pi.mu_layer.") else v for k, v in weights.items()}
+
+
 def unpack(flat: Array, shapes: Sequence[tuple[int, ...]], xp: Ops) -> list[Array]:
     """Views of a flat vector in these shapes."""
     pieces = xp.cut(flat, [math.prod(shape) for shape in shapes], 0)
@@ -86,8 +92,12 @@ class Perceptrons:
     """Whether a critic is Σh², and so never negative. If not, it has one output unit."""
     reach: tuple[Any, Any] | None = None
     """The centre and half-width of squashed actions, where network units are not [-1, 1]."""
+    pinning: Pinning | None = None
+    """For an actor that corrects a core."""
 
     PURE: ClassVar[bool] = True
+    SPAN: ClassVar[float] = 1.0
+    """The correction that an action of 1 stands for, in halves of the actuator's range."""
 
     @property
     def head_shapes(self) -> list[tuple[int, ...]]:
@@ -117,8 +127,23 @@ class Perceptrons:
     def log_density(self, sample: Array, noise: Array, log_std: Array, xp: Ops) -> Array:
         return gaussian.log_density(noise, log_std, xp)
 
+    def head(self, weights: Sequence[Array], obs: Array, xp: Arithmetic) -> Array:
+        """The actor's last layer, which begins with the means."""
+        depth = 2 * len(self.body.activations)
+        return xp.linear(self.body(weights, obs, xp), weights[depth], weights[depth + 1])
+
     def mean(self, weights: Sequence[Array], obs: Array, xp: Arithmetic) -> Array:
-        raise NotImplementedError
+        return self.pinned(self.head(weights, obs, xp), weights, obs, xp)
+
+    def pinned(self, head: Array, weights: Sequence[Array], obs: Array, xp: Arithmetic) -> Array:
+        """The means in `head`, made zero at a core's goal."""
+        n = self.action_size
+        mean = head if head.shape[-1] == n else head[:, :n]
+        if self.pinning == "gate":
+            return mean * obs[:, -1:]
+        if self.pinning == "anchor":
+            return mean - self.head(weights, 0.0 * obs, xp)[:, :n]
+        return mean
 
     def action(
         self, weights: Sequence[Array], obs: Array, noise: Array | None, xp: Arithmetic
@@ -167,7 +192,7 @@ class Perceptrons:
             weight = views.get(name.rpartition(".")[0] + ".weight")
             if weight is not None:
                 view[...] = rng.uniform(-1, 1, view.shape) / math.sqrt(weight.shape[1])
-        return parameters
+        return parameters if self.pinning is None else self.flat(silenced(views))
 
     def named(self, parameters: Mapping[str, np.ndarray]) -> Arrays:
         return {name: view.copy() for name, view in self._views(parameters).items()}
@@ -201,6 +226,8 @@ class Perceptrons:
 class SquashedNetworks(Perceptrons):
     """A tanh-squashed Gaussian actor, and critics of (observation, action): LAC, LATC and SAC."""
 
+    SPAN: ClassVar[float] = 2.0  # enough to turn one limit into the other
+
     @property
     def head_shapes(self) -> list[tuple[int, ...]]:
         return [(self.body.sizes[-1], 2 * self.action_size), (2 * self.action_size,)]
@@ -214,15 +241,10 @@ class SquashedNetworks(Perceptrons):
             "pi.log_std_layer.bias": bias[n:],
         }
 
-    def mean(self, weights: Sequence[Array], obs: Array, xp: Arithmetic) -> Array:
-        return self._head(weights, obs, xp)[:, : self.action_size]
-
     def gaussian(self, weights: Sequence[Array], obs: Array, xp: Arithmetic) -> tuple[Array, Array]:
-        head, n = self._head(weights, obs, xp), self.action_size
-        return head[:, :n], xp.clip(head[:, n:], *gaussian.LOG_STD_RANGE)
-
-    def _head(self, weights: Sequence[Array], obs: Array, xp: Arithmetic) -> Array:
-        return xp.linear(self.body(weights, obs, xp), weights[-2], weights[-1])
+        head = self.head(weights, obs, xp)
+        log_std = xp.clip(head[:, self.action_size :], *gaussian.LOG_STD_RANGE)
+        return self.pinned(head, weights, obs, xp), log_std
 
     def log_density(self, sample: Array, noise: Array, log_std: Array, xp: Ops) -> Array:
         """Of the action mapped to [-1, 1]."""
@@ -245,9 +267,6 @@ class GaussianNetworks(Perceptrons):
 
     def head_views(self, head: Sequence[np.ndarray]) -> Arrays:
         return {"pi.mu_layer.weight": head[0].T, "pi.mu_layer.bias": head[1], "pi.log_std": head[2]}
-
-    def mean(self, weights: Sequence[Array], obs: Array, xp: Arithmetic) -> Array:
-        return xp.linear(self.body(weights, obs, xp), weights[-3], weights[-2])
 
     def gaussian(self, weights: Sequence[Array], obs: Array, xp: Arithmetic) -> tuple[Array, Array]:
         return self.mean(weights, obs, xp), weights[-1]

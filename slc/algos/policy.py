@@ -1,11 +1,22 @@
 """The learned controller. Training, acting, the modules, the exports and the analysis run this."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from slc.algos.controller import NO_MEMORY
+from slc.algos.core import Core
 from slc.algos.networks import Actor
 from slc.algos.ops import Arithmetic, Array
 from slc.algos.scaling import Scaling
+
+
+class Decision(NamedTuple):
+    action: Array
+    choice: Array
+    """The actor's own output."""
+    asked: Array
+    """The action before the actuator's bounds."""
+    features: Array
 
 
 @dataclass(frozen=True, eq=False)
@@ -15,33 +26,44 @@ class Frame:
     scaling: Scaling
     whole: bool = False
     """Whether the plant takes whole numbers."""
+    core: Core | None = None
+    """With a core, the actor chooses a correction to its action."""
+
+    def sense(self, observation: Array, xp: Arithmetic) -> tuple[Array, Array]:
+        """What the networks see, and the action that the actor's choice is added to."""
+        if self.core is None:
+            return self.scaling.network_obs(observation, xp), xp.asarray(self.scaling.action_mean)
+        error = self.core.regulator.error(observation, xp)
+        baseline = self.core.regulator.action(error, xp)
+        return self.core.features(error, baseline, xp), baseline
 
     def features(self, observation: Array, xp: Arithmetic) -> Array:
-        """What the networks see."""
-        return self.scaling.network_obs(observation, xp)
+        return self.sense(observation, xp)[0]
 
-    def asked(self, observation: Array, choice: Array, xp: Arithmetic) -> Array:
-        """The actor's choice in the plant's units, before the actuator's bounds."""
-        return self.scaling.plant_action(choice, xp)
-
-    def choice(self, observation: Array, action: Array, xp: Arithmetic) -> Array:
-        """The inverse of `asked`."""
-        return self.scaling.network_action(action, xp)
+    def choice(self, baseline: Array, action: Array, xp: Arithmetic) -> Array:
+        """The actor's choice that gives this action."""
+        scale = xp.asarray(self.scaling.action_scale)
+        return (action - baseline) / xp.where(scale > 0, scale, 1.0)
 
     def reach(self, xp: Arithmetic) -> tuple[Array, Array]:
         """The centre and the half-width of the choices that span the actuator's range."""
-        bounds = self.scaling.action_low, self.scaling.action_high
-        low, high = (self.scaling.network_action(xp.asarray(bound), xp) for bound in bounds)
+        if self.core is not None:
+            return 0.0, 1.0
+        mean = xp.asarray(self.scaling.action_mean)
+        low, high = (self.choice(mean, bound, xp) for bound in self.bounds(xp))
         return (low + high) / 2, (high - low) / 2
+
+    def bounds(self, xp: Arithmetic) -> tuple[Array, Array]:
+        return xp.asarray(self.scaling.action_low), xp.asarray(self.scaling.action_high)
 
     def decide(
         self, actor: Actor, observation: Array, noise: Array | None, xp: Arithmetic
-    ) -> tuple[Array, Array]:
-        """The action, and the actor's choice that it came from."""
-        choice = actor(self.features(observation, xp), noise, xp)
-        bounds = (xp.asarray(b) for b in (self.scaling.action_low, self.scaling.action_high))
-        action = xp.clip(self.asked(observation, choice, xp), *bounds)
-        return xp.round(action) if self.whole else action, choice
+    ) -> Decision:
+        features, baseline = self.sense(observation, xp)
+        choice = actor(features, noise, xp)
+        asked = baseline + xp.asarray(self.scaling.action_scale) * choice
+        action = xp.clip(asked, *self.bounds(xp))
+        return Decision(xp.round(action) if self.whole else action, choice, asked, features)
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,4 +76,4 @@ class Policy:
     first_memory = NO_MEMORY
 
     def __call__(self, memory: Array, observation: Array, xp: Arithmetic) -> tuple[Array, Array]:
-        return memory, self.frame.decide(self.actor, observation, None, xp)[0]
+        return memory, self.frame.decide(self.actor, observation, None, xp).action

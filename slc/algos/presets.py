@@ -25,6 +25,7 @@ SLC_SAC: Preset = {
     "lr_decay_type": "linear",
     "lr_decay_ref": "epoch",
     "normalize": False,
+    "core": None,
     "termination": "neutral",
     "keep_best": False,
 }
@@ -71,6 +72,7 @@ PAPER: Preset = {
     "reward": "decrease",
     "bootstrap_time_limit": False,
     "normalize": False,
+    "core": None,
     "termination": "neutral",
     "keep_best": False,
 }

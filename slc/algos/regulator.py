@@ -44,6 +44,14 @@ class Regulator:
         ]
         return xp.stack(columns, -1)
 
+    def observation(self, state: np.ndarray) -> np.ndarray:
+        """The inverse of `state`."""
+        shown = [
+            [np.cos(column), np.sin(column)] if self.on_circle and i in self.angles else [column]
+            for i, column in enumerate(state.T)
+        ]
+        return np.concatenate(shown).T
+
     def error(self, observation: Array, xp: Arithmetic) -> Array:
         return wrapped(self.state(observation, xp) - xp.asarray(self.goal), self.angles, xp)
 

@@ -5,6 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from slc.algos.core import Core
 from slc.algos.ops import Arithmetic, Array
 
 
@@ -34,6 +35,12 @@ class Scaling:
         zeros = np.zeros(obs_size)
         return cls(zeros, zeros, (low + high) / 2, (high - low) / 2, low, high)
 
+    @classmethod
+    def about(cls, core: Core, span: float) -> Self:
+        """For a correction of up to `span` half-ranges. The core scales its features itself."""
+        low, high = core.regulator.low, core.regulator.high
+        return replace(cls.identity(core.size, low, high), action_scale=span * (high - low) / 2)
+
     def fitted(self, moments: "Moments") -> Self:
         """Observations at zero mean and unit spread. One that has never changed stays hidden."""
         std = np.sqrt(moments.squares / moments.count)
@@ -45,14 +52,6 @@ class Scaling:
 
     def network_obs(self, obs: Array, xp: Arithmetic) -> Array:
         return (obs - xp.asarray(self.obs_mean)) * xp.asarray(self.obs_gain)
-
-    def network_action(self, action: Array, xp: Arithmetic) -> Array:
-        scale = xp.asarray(self.action_scale)
-        return (action - xp.asarray(self.action_mean)) / xp.where(scale > 0, scale, 1.0)
-
-    def plant_action(self, action: Array, xp: Arithmetic) -> Array:
-        """In the plant's units, but not yet clipped to its bounds."""
-        return xp.asarray(self.action_mean) + xp.asarray(self.action_scale) * action
 
     def plant_value(self, value: Array) -> Array:
         """A critic's output in the plant's units. Where V = scale · Φ + f, this is f."""

@@ -10,7 +10,7 @@ from functools import cache
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self, TypeVar
 
-from pydantic import Field, TypeAdapter, ValidationError
+from pydantic import BeforeValidator, Field, TypeAdapter, ValidationError
 
 from slc.algos.fields import (
     Activations,
@@ -49,6 +49,11 @@ def both(value: Any) -> dict[str, Any]:
     return {"actor": value, "critic": value}
 
 
+CoreChoice = Annotated[
+    Literal["auto", "lqr", "goal"] | None,
+    BeforeValidator(lambda v: None if str(v).lower() == "none" else v),
+    Word,
+]
 _STEPS = "Plant steps to train for. `epochs=n` stands for n × steps_per_epoch."
 _EPOCH = "Steps between logs, test episodes and checkpoints."
 _GAMMA = "Discount per step."
@@ -74,6 +79,9 @@ class Settings:
         None, "Whether ending an episode early is charged for. None: yes, if the signal is a cost."
     )
     normalize: bool = setting(True, "Scale observations, actions and costs internally.")
+    core: CoreChoice = setting(
+        None, "lqr: learn a correction to the plant's LQR. None: a plain network. auto: lqr if any."
+    )
     gamma: Fraction = setting(0.98, _GAMMA)
     batch_size: Size = setting(128, _BATCH)
     hidden_sizes: Widths = setting(

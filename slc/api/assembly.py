@@ -79,7 +79,10 @@ def _first_scaling(config: Config) -> Scaling:
     settings = config.settings
     make = Scaling.unfitted if settings.normalize else Scaling.identity
     sign = settings.value_sign(config.cost_sign)
-    return dataclasses.replace(make(config.obs_size, *config.action_bounds), value_sign=sign)
+    if config.core is None:
+        return dataclasses.replace(make(config.obs_size, *config.action_bounds), value_sign=sign)
+    about = Scaling.about(config.core, config.built_in_networks().SPAN)
+    return dataclasses.replace(about, value_sign=sign)
 
 
 def _check_sizes(config: Config, experience: Experience, updates: int) -> None:

@@ -1,5 +1,6 @@
 """The PyTorch layers that the shared modules are built from."""
 
+from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
@@ -34,7 +35,9 @@ class Layers(modules.Layers, nn.Module):
     xp = torch_ops
 
     def forward(self, *args: Any, **kwargs: Any) -> Any:
-        return self.call(*args, **kwargs)  # type: ignore[operator]
+        device = next(self.buffers()).device
+        with nullcontext() if device.type == "cpu" else device:  # a core's constants go there
+            return self.call(*args, **kwargs)  # type: ignore[operator]
 
     def new_chain(self, layers: list[Any], activations: tuple[str, ...]) -> nn.Module:
         pairs = zip(layers, map(Activation, activations), strict=True)
@@ -80,3 +83,18 @@ class Layers(modules.Layers, nn.Module):
     def assign(self, name: str, value: np.ndarray) -> None:
         owner, _, leaf = name.rpartition(".")
         getattr(self.get_submodule(owner), leaf).data.copy_(torch.tensor(value))
+
+
+class ActorCritic(modules.ActorCritic, Layers):
+    """Its state_dict holds any core, in float64, under `core.`."""
+
+    def _save_to_state_dict(self, destination: Any, prefix: str, keep_vars: bool) -> None:
+        for name, value in self.core_arrays().items():
+            destination[f"{prefix}core.{name}"] = torch.tensor(value)
+
+    def _load_from_state_dict(self, state_dict: Any, prefix: str, *others: Any) -> None:
+        start, device = f"{prefix}core.", next(self.buffers()).device
+        names = [name for name in state_dict if name.startswith(start)]
+        self.adopt({name.removeprefix(start): state_dict.pop(name).cpu().numpy() for name in names})
+        self.to(device)
+        super()._load_from_state_dict(state_dict, prefix, *others)

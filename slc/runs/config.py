@@ -12,6 +12,7 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
+from slc.algos.core import Core
 from slc.algos.networks import Perceptrons
 from slc.algos.policy import Frame
 from slc.algos.scaling import Scaling
@@ -26,7 +27,7 @@ from slc.registry import Algorithm, find_algorithm
 
 FORMAT = 1
 CONFIG = "config.json"
-ADDED_SETTINGS: dict[str, Any] = {}
+ADDED_SETTINGS: dict[str, Any] = {"core": None}
 """For each setting that older runs do not list, the value that they trained with in effect.
 
 Not its default, which may be tuned: an old run must act and resume as it did.
@@ -53,6 +54,7 @@ class Config:
     """Its keywords, or None if JSON cannot hold them."""
     phi_sample: dict[str, Any] | None = None
     """Some observations, and a custom Φ's values at them."""
+    core: Core | None = None
 
     @property
     def obs_size(self) -> int:
@@ -68,7 +70,7 @@ class Config:
         return self.settings.seed
 
     def frame(self, scaling: Scaling) -> Frame:
-        return Frame(scaling, spaces.is_whole(self.action_space))
+        return Frame(scaling, spaces.is_whole(self.action_space), self.core)
 
     def first_seed(self, purpose: str) -> int:
         """Where the reset seeds of "training", "test" or "check" episodes begin.
@@ -99,8 +101,7 @@ class Config:
         return PlantSource(env, keywords, self.settings.max_ep_len)
 
     def built_in_networks(self) -> Perceptrons:
-        make, critics = self.algorithm.family.networks, self.algorithm.critics
-        return make(self.settings, critics, self.obs_size, *self.action_bounds)
+        return self.algorithm.networks(self.settings, self.core, self.obs_size, *self.action_bounds)
 
 
 def write_config(folder: Path, config: Config) -> None:
@@ -122,6 +123,7 @@ def write_config(folder: Path, config: Config) -> None:
         "actor_critic": config.actor_critic,
         "ac_kwargs": config.ac_kwargs,
         "phi_sample": config.phi_sample,
+        "core": config.core and {k: v.tolist() for k, v in config.core.arrays().items()},
         "settings": settings,
         "observation_space": spaces.to_json(config.observation_space),
         "action_space": spaces.to_json(config.action_space),
@@ -172,6 +174,7 @@ def read_config(folder: Path) -> Config:
             data["actor_critic"],
             data["ac_kwargs"],
             data.get("phi_sample"),
+            Core.from_arrays(data["core"]) if data.get("core") else None,
         )
     except (KeyError, TypeError, ValueError) as error:
         problem = f"it has no {error}" if isinstance(error, KeyError) else str(error).rstrip(".")

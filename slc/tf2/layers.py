@@ -111,3 +111,14 @@ class Layers(modules.Layers, keras.Model):
         for step in name.replace(".weight", ".kernel").split("."):
             node = node.layers[int(step)] if step.isdigit() else getattr(node, step)
         node.assign(value.T)
+
+
+class ActorCritic(modules.ActorCritic, Layers):
+    """Its file of weights holds any core, in float64, as the model's own variables."""
+
+    def save_own_variables(self, store: Any) -> None:
+        for name, value in self.core_arrays().items():
+            store[name] = value
+
+    def load_own_variables(self, store: Any) -> None:
+        self.adopt({name: np.asarray(store[name]) for name in store.keys()})  # noqa: SIM118

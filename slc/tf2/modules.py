@@ -1,7 +1,7 @@
 """The networks as `keras.Model` subclasses: the shared modules on this backend's layers."""
 
 from slc.agents import modules
-from slc.tf2.layers import Layers
+from slc.tf2.layers import ActorCritic, Layers
 
 
 class SquashedGaussianActor(modules.SquashedGaussianActor, Layers):
@@ -24,31 +24,31 @@ class ScaledActorCritic(modules.ScaledActorCritic, Layers):
     """A custom network in the plant's units."""
 
 
-class LyapunovActorCritic(modules.ActorCritic, Layers):
+class LyapunovActorCritic(ActorCritic):
     """LAC's `pi` and `L`."""
 
     parts = (SquashedGaussianActor, ActionCritic)
 
 
-class LyapunovActorTwinCritic(modules.ActorCritic, Layers):
+class LyapunovActorTwinCritic(ActorCritic):
     """LATC's `pi`, `L` and `L2`."""
 
     parts = (SquashedGaussianActor, ActionCritic)
 
 
-class SoftActorCritic(modules.ActorCritic, Layers):
+class SoftActorCritic(ActorCritic):
     """SAC's `pi`, `Q1` and `Q2`."""
 
     parts = (SquashedGaussianActor, ActionCritic)
 
 
-class GaussianActorCritic(modules.ActorCritic, Layers):
+class GaussianActorCritic(ActorCritic):
     """PPO's `pi` and `V`."""
 
     parts = (GaussianActor, StateCritic)
 
 
-class StructuredActorCritic(modules.ActorCritic, Layers):
+class StructuredActorCritic(ActorCritic):
     """`pi`, and `V` = scale · Φ + f."""
 
     parts = (GaussianActor, StateCritic)

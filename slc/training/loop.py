@@ -98,7 +98,7 @@ class Loop(Generic[S]):
         end, actor = self.behaviour(min(until, self.due()))
         ticks = math.ceil((end - self.steps) / self.collector.experience.plants)
         decide = self.frame.decide
-        self.collector.collect(lambda obs: decide(actor, obs, None, numpy_ops), ticks, stop)
+        self.collector.collect(lambda obs: decide(actor, obs, None, numpy_ops)[:2], ticks, stop)
         while self.steps >= self.due():
             self.learn()
 
@@ -149,7 +149,9 @@ class Loop(Generic[S]):
         counters.fitted_ticks = experience.ticks
         self.failure.note(rows, experience, self.settings.gamma, self.episode_limit)
         # Borrowed weights only make sense under the scaling that they came with.
-        if self.settings.normalize and self.settings.start_policy is None and len(rows["obs"]):
+        # A core's scaling is fixed, so that its goal stays where it is.
+        fixed = self.settings.start_policy is not None or self.frame.core is not None
+        if self.settings.normalize and not fixed and len(rows["obs"]):
             self.moments = self.moments.including(rows["obs"].reshape(-1, rows["obs"].shape[-1]))
             self.scaling = self.scaling.fitted(self.moments)
         return rows

@@ -27,9 +27,9 @@ class OffPolicyLoop(Loop[SacSettings]):
     def behaviour(self, until: int) -> tuple[int, Actor]:
         if self.steps >= self.settings.start_steps:
             return super().behaviour(until)
-        bounds = self.scaling.action_low, self.scaling.action_high
-        low, high = (self.scaling.network_action(bound, numpy_ops) for bound in bounds)
-        shape = (self.collector.experience.plants, len(low))
+        centre, half = self.frame.reach(numpy_ops)
+        low, high = centre - half, centre + half
+        shape = (self.collector.experience.plants, len(self.scaling.action_low))
         end = min(until, self.settings.start_steps)
         return end, lambda *_: low + (high - low) * self.rng.random(shape)
 

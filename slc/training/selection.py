@@ -32,7 +32,7 @@ class Selection:
         actor = loop.networks.actor(loop.state["actor"])
         return Evaluation.of(
             play(
-                lambda obs: loop.frame.decide(actor, obs, None, numpy_ops)[0],
+                lambda obs: loop.frame.decide(actor, obs, None, numpy_ops).action,
                 self.plants,
                 seeds,
             )
