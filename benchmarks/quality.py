@@ -18,8 +18,8 @@ import slc
 from benchmarks.plants import CARTPOLE_CHECK_STEPS, SEEN, UNSEEN, OddUnits
 from examples.paper_study import upright_fraction
 from slc.backends import BACKENDS
-from slc.experiments.pool import available_cores
 from slc.experiments.worker import thread_limits
+from slc.training.machine import available_cores
 
 PENDULUM, CARTPOLE = "Pendulum-v1", "slc/CartPoleCost-v1"
 OSCILLATOR, COMPLICATED = "slc/Oscillator-v1", "slc/OscillatorComplicated-v1"

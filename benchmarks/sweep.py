@@ -11,9 +11,9 @@ from pathlib import Path
 
 from benchmarks.timing import command
 from slc.experiments import sweep
-from slc.experiments.pool import available_cores
 from slc.experiments.task import RESULT, Result
 from slc.runs.progress import PROGRESS
+from slc.training.machine import available_cores
 
 
 def training(folder: Path, seeds: int, flags: list[str]) -> None:

@@ -1,14 +1,38 @@
 """Files and folders that appear whole or not at all."""
 
+import itertools
 import os
 import shutil
 import tempfile
+import time
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO
 
-SCRATCH_PREFIX = ".partial-"
+SCRATCH_PREFIX = ".partial-slc-"
+PATIENCE = 5.0
+
+
+def replace(source: Path, target: Path, patience: float | None = None) -> Path:
+    """Rename. Windows refuses while a reader holds either, so keep trying for some seconds."""
+    deadline = time.monotonic() + (PATIENCE if patience is None else patience)
+    while True:
+        try:
+            return source.replace(target)
+        except PermissionError:
+            if time.monotonic() >= deadline:
+                raise
+            time.sleep(0.05)
+
+
+def keep_edited(path: Path) -> None:
+    """Make way for slc's own version of a file, and lose nothing of the one that a person saved."""
+    names = (f"{path.stem}_edited{f'_{n}' * (n > 1)}{path.suffix}" for n in itertools.count(1))
+    kept = next(place for place in map(path.with_name, names) if not place.exists())
+    path.rename(kept)
+    warnings.warn(f"{path} was not as slc wrote it, so it is kept as {kept.name}.", stacklevel=1)
 
 
 @contextmanager
@@ -20,7 +44,7 @@ def scratch_folder(parent: Path) -> Iterator[Path]:
 
 
 @contextmanager
-def atomic_file(path: Path) -> Iterator[IO[bytes]]:
+def atomic_file(path: Path, patience: float | None = None) -> Iterator[IO[bytes]]:
     """Write a file that replaces `path` once it is complete and on disk. One writer at a time."""
     partial = path.with_name(SCRATCH_PREFIX + path.name)
     try:
@@ -28,7 +52,7 @@ def atomic_file(path: Path) -> Iterator[IO[bytes]]:
             yield file
             file.flush()
             os.fsync(file.fileno())
-        partial.replace(path)
+        replace(partial, path, patience)
     finally:
         partial.unlink(missing_ok=True)
 

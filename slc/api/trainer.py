@@ -162,7 +162,8 @@ class Trainer:
         loop.collector.tally.ended, loop.counters.blocks = [], []
         self.selection.consider(test, record.epoch)
         if record.epoch % self.settings.save_freq == 0:
-            self._save()
+            with record.unless_held():
+                self._save()
         self.display.epoch(row)
         return row
 

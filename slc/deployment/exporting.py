@@ -1,6 +1,5 @@
 """Writing an agent for deployment. Every export is checked before it is put in place."""
 
-import shutil
 import warnings
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -11,7 +10,7 @@ from slc.atomic import scratch_folder
 from slc.backends import backend_part
 from slc.errors import ExportError, NetworkError, SettingsError, SlcError, unknown
 from slc.plants.spaces import is_whole
-from slc.runs.folder import ASIDE, SAVES, set_saves_aside
+from slc.runs.saves import SAVES, install_saves
 
 if TYPE_CHECKING:
     from slc.agents.agent import Agent
@@ -71,16 +70,12 @@ def save_in_run(agent: "Agent", folder: Path) -> None:
         with scratch_folder(folder) as scratch:
             for backend in wanted:
                 _write_save(agent, backend, scratch / SAVES[backend])
-            set_saves_aside(folder, [SAVES[backend] for backend in wanted])
-            for backend in wanted:
-                (scratch / SAVES[backend]).rename(folder / SAVES[backend])
+            install_saves(folder, scratch)
     except (ExportError, OSError) as error:
         raise ExportError(
             f"Training finished, but its model was not saved: {str(error).rstrip('.')}.\n"
             f"The checkpoint in {folder} is whole: it loads, and resuming it saves the model again."
         ) from error
-    for name in SAVES.values():
-        shutil.rmtree(folder / (ASIDE + name), ignore_errors=True)
 
 
 def _write_save(agent: "Agent", backend: str, folder: Path) -> None:

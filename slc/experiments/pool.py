@@ -7,7 +7,6 @@ again, and one death would break the whole pool.
 import os
 import pickle
 import queue
-import signal
 import subprocess
 import sys
 import threading
@@ -17,11 +16,11 @@ from collections.abc import Generator, Sequence
 from contextlib import suppress
 from typing import Any
 
-import psutil
-
 from slc.experiments.plan import PlannedRun
 from slc.experiments.task import ATTEMPTS, packed
-from slc.experiments.worker import GRACE_SECONDS, thread_limits
+from slc.experiments.worker import thread_limits
+from slc.plants.processes import GRACE_SECONDS, kill_family
+from slc.training.machine import available_cores, free_memory
 
 Outcomes = Generator[tuple[PlannedRun, str | None], None, None]
 """Each run as it ends, with what went wrong, if anything did."""
@@ -62,23 +61,15 @@ class _Worker:
     def end(self) -> int:
         """Kill it and any process that its plant started. Returns its exit status."""
         self.dismiss()
-        if hasattr(os, "killpg"):
-            with suppress(ProcessLookupError, PermissionError):
-                os.killpg(self.process.pid, signal.SIGKILL)
+        kill_family(self.process.pid)
         self.process.kill()
         return self.process.wait()
-
-
-def available_cores() -> int:
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
 
 
 def on_pool(runs: Sequence[PlannedRun], count: int | None) -> Outcomes:
     """A run whose worker dies goes to a new worker, which resumes it."""
     cores = available_cores()
-    count = count or max(min(cores, psutil.virtual_memory().available // _WORKER_BYTES), 1)
+    count = count or max(min(cores, free_memory() // _WORKER_BYTES), 1)
     count = min(count, len(runs))
     answers: queue.SimpleQueue[tuple[_Worker, Any]] = queue.SimpleQueue()
     waiting, deaths = deque(runs), Counter[Any]()

@@ -18,9 +18,10 @@ from urllib.parse import urlsplit
 from slc.errors import MissingPackageError, SettingsError
 from slc.experiments.file_sync import Mirror, Parcel, unpack, user_code
 from slc.experiments.plan import PlannedRun
-from slc.experiments.pool import Outcomes, available_cores
+from slc.experiments.pool import Outcomes
 from slc.experiments.task import ATTEMPTS, carry_out, packed
 from slc.experiments.worker import thread_limits
+from slc.training.machine import available_cores
 
 _UNREAD_PARCELS = 64
 _installed: list[Parcel] = []

@@ -14,9 +14,7 @@ from contextlib import suppress
 from typing import IO, Any
 
 from slc.experiments.task import carry_out
-
-GRACE_SECONDS = 10
-"""How long a worker may take to save its run and leave."""
+from slc.plants.processes import GRACE_SECONDS
 
 
 def thread_limits(threads: int) -> dict[str, str]:

@@ -1,7 +1,6 @@
 """One or many plants, stepped together. The caller resets each, so no step spans a reset."""
 
 import os
-import signal
 import time
 from collections.abc import Sequence
 from contextlib import suppress
@@ -15,10 +14,10 @@ from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv, Vecto
 
 from slc.errors import PlantError
 from slc.plants.adapter import AdaptedPlant
+from slc.plants.processes import GRACE_SECONDS, kill_family, lead_family
 from slc.plants.source import PlantSource
 
 Step = tuple[np.ndarray, Sequence[float], Sequence[bool], Sequence[bool]]
-_SECONDS_TO_CLOSE = 10.0
 _NO_WORKERS = (
     "A plant's worker process did not start, and has printed why. Workers import your script, "
     'so it must call slc.run under `if __name__ == "__main__":`.'
@@ -99,9 +98,7 @@ class _Member(gym.Wrapper[Any, Any, Any, Any]):
 
 def _in_worker(source: PlantSource, index: int, parent: int) -> _Member:
     if os.getpid() != parent:
-        # The trainer hears these too, and closes its workers once it has saved.
-        for number in (signal.SIGINT, signal.SIGTERM):
-            signal.signal(number, signal.SIG_IGN)
+        lead_family()
     return _Member(source.make(index))
 
 
@@ -120,10 +117,11 @@ class _Workers(AsyncVectorEnv):
         for pipe in filter(None, self.parent_pipes):
             with suppress(OSError):
                 pipe.send(("close", None))
-        deadline = time.monotonic() + _SECONDS_TO_CLOSE
+        deadline = time.monotonic() + GRACE_SECONDS
         for process in self.processes:
             if process.pid is not None:
                 process.join(max(deadline - time.monotonic(), 0))
+                kill_family(process.pid)
                 process.kill()
                 process.join()
 

@@ -14,13 +14,13 @@ from slc.analysis.figures import save
 from slc.errors import RunFolderError, SettingsError, unknown
 from slc.plants.phi import CUSTOM
 from slc.runs.config import CONFIG, read_json
+from slc.runs.history import HISTORY, STEPS
 from slc.runs.progress import PROGRESS, as_columns, read_progress
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-STEPS = "TotalEnvInteracts"
 _MAX_POINTS = 2000
 _TITLES = {
     STEPS: "Plant steps",
@@ -100,11 +100,13 @@ def _run_folders(folders: Folders) -> list[Path]:
     found: dict[Path, Path] = {}
     for given in [folders] if isinstance(folders, str | Path) else folders:
         path = Path(given).expanduser()
-        files = [path] if path.name == PROGRESS and path.is_file() else sorted(path.rglob(PROGRESS))
+        logs = (PROGRESS, HISTORY)
+        below = sorted(file for name in logs for file in path.rglob(name))
+        files = [path] if path.name in logs and path.is_file() else below
         if not files:
             reason = f"it holds no {PROGRESS}" if path.exists() else "there is no such folder"
             raise RunFolderError(f"There is no run to plot in {path}: {reason}.")
-        found |= {file.resolve(): file.parent for file in files}
+        found |= {file.parent.resolve(): file.parent for file in files}
     return list(found.values())
 
 

@@ -20,7 +20,7 @@ from slc.analysis.stability import refuse_used_seeds, weigh
 from slc.analysis.verdict import Stability
 from slc.errors import SlcError
 from slc.plants.spaces import field_names
-from slc.runs.progress import PROGRESS, as_columns, read_progress
+from slc.runs.progress import as_columns, read_progress
 from slc.training.episodes import Episode
 
 _RESPONSE_EPISODES, _GOOD_TRACES, _BAD_TRACES = 20, 4, 2
@@ -66,7 +66,7 @@ def gather(
     sweep_seeds: range,
 ) -> Dossier:
     refuse_used_seeds(agent, seeds)
-    history = as_columns(read_progress(folder)) if (folder / PROGRESS).exists() else {}
+    history = as_columns(read_progress(folder))
     with bench_for(agent, None, len(seeds), criteria) as bench:
         candidate = candidate_for(agent, lyapunov, bench.plant)
         first = list(bench.play(seeds[:_RESPONSE_EPISODES], keep=TRACKING))

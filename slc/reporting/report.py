@@ -27,6 +27,7 @@ from slc.errors import SettingsError
 from slc.plants.phi import stored_phi
 from slc.reporting import curves
 from slc.reporting.evidence import MAX_PANELS, Dossier, Trace, gather
+from slc.runs.folder import runs_within
 
 MAX_RUNS = 12
 _STYLE = {
@@ -61,8 +62,8 @@ def report(
     """Write the page, and return its path.
 
     Args:
-        folders: One run or its folder, or several.
-        out: An .html file. By default report.html, in the run's folder if there is only one.
+        folders: One run or its folder, or several, or a sweep's folder.
+        out: An .html file. By default report.html, in the folder if only one is given.
         env: The plant, if not the run's own.
         episodes: For the stability check.
         seed: Episode i resets with seed + i.
@@ -75,10 +76,11 @@ def report(
         **criteria: As for `check_stability`.
     """
     listed = [folders] if isinstance(folders, str | Path | Run) else folders
-    paths = [one.dir if isinstance(one, Run) else Path(one).expanduser() for one in listed]
+    places = [one.dir if isinstance(one, Run) else Path(one).expanduser() for one in listed]
+    paths = runs_within(places, MAX_RUNS)
     if not 1 <= len(paths) <= MAX_RUNS:
         raise SettingsError(f"A report takes 1 to {MAX_RUNS} runs, not {len(paths)}.")
-    target = Path(out or (paths[0] if len(paths) == 1 else Path()) / "report.html").expanduser()
+    target = Path(out or (places[0] if len(places) == 1 else Path()) / "report.html").expanduser()
     if target.suffix.lower() not in (".html", ".htm") or target.is_dir():
         raise SettingsError(f"The report is a web page, so give it an .html file, not {target}.")
     count = valid("sweep_episodes", sweep_episodes, Annotated[Whole, Field(ge=1, le=MAX_EPISODES)])

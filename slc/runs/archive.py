@@ -2,7 +2,8 @@
 
 import json
 import zipfile
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -32,20 +33,33 @@ def write_tree(path: Path, tree: Mapping[str, Any]) -> None:
 
 
 def read_tree(path: Path) -> dict[str, Any]:
+    with _opened(path) as archive:
+        # NumPy would act on an array's header before the checksum that covers it is known.
+        if damaged := archive.zip.testzip():
+            raise ValueError(f"{damaged} fails its checksum")
+        tree: dict[str, Any] = json.loads(archive[_PLAIN].tobytes())
+        for name in archive.keys() - {_PLAIN}:
+            *branches, leaf = name.split("/")
+            node = tree
+            for branch in branches:
+                node = node[branch]
+            node[leaf] = archive[name]
+    return tree
+
+
+def read_plain(path: Path) -> dict[str, Any]:
+    """The tree without its arrays, which is quick however large they are."""
+    with _opened(path) as archive:
+        archive.zip.read(f"{_PLAIN}.npy")  # for its checksum
+        return dict(json.loads(archive[_PLAIN].tobytes()))
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[Any]:
     try:
         with path.open("rb") as file, np.lib.npyio.NpzFile(file) as archive:
-            # NumPy would act on an array's header before the checksum that covers it is known.
-            if damaged := zipfile.ZipFile(file).testzip():
-                raise ValueError(f"{damaged} fails its checksum")
-            tree: dict[str, Any] = json.loads(archive[_PLAIN].tobytes())
-            for name in archive.keys() - {_PLAIN}:
-                *branches, leaf = name.split("/")
-                node = tree
-                for branch in branches:
-                    node = node[branch]
-                node[leaf] = archive[name]
+            yield archive
     except FileNotFoundError:
         raise RunFolderError(f"{path} is missing.") from None
     except (OSError, ValueError, KeyError, EOFError, RuntimeError, zipfile.BadZipFile) as error:
         raise RunFolderError(f"{path} is truncated or damaged: {error}.") from error
-    return tree

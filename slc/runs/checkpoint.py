@@ -5,19 +5,26 @@ leaves the previous checkpoint whole, and a save's cost does not grow with the r
 """
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from slc.errors import RunFolderError, SlcError
-from slc.runs.archive import read_tree, write_tree
+from slc.runs.archive import read_plain, read_tree, write_tree
 from slc.runs.config import CONFIG
 from slc.training.experience import Experience
 
 STATE = "checkpoint.npz"
 PIECES = "checkpoint_replay"
+PIECE_FILES = f"{PIECES}/{'[0-9]' * 12}.npz"
+
+
+def saved_steps(folder: Path) -> int:
+    """How far the checkpoint has trained."""
+    with understood(folder):
+        return int(read_plain(folder / STATE)["steps"])
 
 
 @contextmanager
@@ -40,7 +47,7 @@ class Checkpoints:
         self.starts: list[int] = []
         """The first tick of each piece on disk."""
         self.saved_ticks = 0
-        self._strays = {*(folder / PIECES).glob("*.npz")}
+        self._strays = {*folder.glob(PIECE_FILES)}
         """Pieces that a cut-short save may have left. They go once a newer checkpoint stands."""
 
     def save(self, tree: dict[str, Any]) -> None:
@@ -56,7 +63,8 @@ class Checkpoints:
         self.starts, self.saved_ticks = starts[spent:], experience.ticks
         strays = self._strays and self._strays - {*map(self._piece, self.starts)}
         for path in (*map(self._piece, starts[:spent]), *strays):
-            path.unlink(missing_ok=True)
+            with suppress(PermissionError):  # a reader holds it, on Windows
+                path.unlink(missing_ok=True)
         self._strays = set()
 
     def restore(self) -> dict[str, Any]:

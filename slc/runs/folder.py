@@ -1,28 +1,62 @@
 """Choosing a run's folder, and holding it against other processes."""
 
 import itertools
+import json
 import re
-import shutil
 import time
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+import unicodedata
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from slc.atomic import clear_scratch
 from slc.errors import RunFolderError
-from slc.runs.checkpoint import PIECES, STATE
+from slc.runs.checkpoint import PIECE_FILES, PIECES, STATE, saved_steps
 from slc.runs.config import CONFIG
+from slc.runs.history import HISTORY
+from slc.runs.plant_sample import SAMPLE, read_sample
 from slc.runs.progress import PROGRESS
+from slc.runs.saves import ASIDE, SAVES
+from slc.runs.tensorboard import EVENT_FILES
 
-SAVES = {"tf2": "tf2_save", "pytorch": "torch_save"}
-ASIDE = "previous_"
-"""Put before the name of a save whose policy the run has moved on from."""
+LEDGER = "stability.json"
+_FILES = (CONFIG, PROGRESS, HISTORY, STATE, PIECE_FILES, LEDGER, SAMPLE, EVENT_FILES)
 _LOCK = ".lock"
 
 
 def safe_name(text: str) -> str:
-    """A user's text as one harmless part of a path."""
-    return re.sub(r"[^\w.=+-]+", "_", text).strip("._-")[:60] or "run"
+    """A user's text as one harmless part of a path, however its accents are encoded."""
+    composed = unicodedata.normalize("NFC", text)
+    return re.sub(r"[^\w.=+-]+", "_", composed).strip("._-")[:60] or "run"
+
+
+def runs_in(folder: Path) -> list[Path]:
+    """The runs of a sweep or of one of its variants, by variant and seed. Else just the folder."""
+    if (folder / CONFIG).exists():
+        return [folder]
+    configs = [*folder.glob(f"seed_*/{CONFIG}"), *folder.glob(f"*/seed_*/{CONFIG}")]
+    runs = (config.parent for config in configs)
+    return sorted(runs, key=lambda run: (run.parent, len(run.name), run.name)) or [folder]
+
+
+def runs_within(folders: Sequence[Path], limit: int) -> list[Path]:
+    """The runs of these folders. Past the limit, each variant of a sweep gives its first seeds."""
+    variants = [
+        list(seeds)
+        for folder in folders
+        for _, seeds in itertools.groupby(runs_in(folder), lambda run: run.parent)
+    ]
+    total = sum(map(len, variants))
+    if total <= limit or len(variants) > limit:
+        return [run for seeds in variants for run in seeds]
+    each = max(n for n in range(1, limit + 1) if sum(len(v[:n]) for v in variants) <= limit)
+    warnings.warn(
+        f"There is room for {limit} of the {total:,} runs, so these are the first {each} "
+        "seed(s) of each variant. Name the runs' own folders to see others.",
+        stacklevel=3,
+    )
+    return [run for seeds in variants for run in seeds[:each]]
 
 
 def new_folder(name: str, parent: Path = Path("runs")) -> Path:
@@ -42,11 +76,26 @@ def new_folder(name: str, parent: Path = Path("runs")) -> Path:
 def refuse_existing_run(folder: Path) -> None:
     if folder.exists() and not folder.is_dir():
         raise RunFolderError(f"{folder} is a file, and a run needs a folder.")
-    if found := [name for name in (CONFIG, PROGRESS, *SAVES.values()) if (folder / name).exists()]:
+    saves = (prefix + name for prefix in ("", ASIDE) for name in SAVES.values())
+    found = (path for pattern in (*_FILES, *saves) for path in folder.glob(pattern))
+    if path := next(itertools.filterfalse(_is_of_a_false_start, found), None):
+        advice = ", or continue that run with `slc resume`" * (folder / CONFIG).exists()
         raise RunFolderError(
-            f"{folder} already holds a run (it has {found[0]}), and runs are never overwritten. "
-            "Choose another folder, or continue that run with `slc resume`."
+            f"{folder} already holds a run (it has {path.relative_to(folder)}), and runs are "
+            f"never overwritten. Choose another folder{advice}."
         )
+
+
+def _is_of_a_false_start(path: Path) -> bool:
+    """Whether slc wrote it for a run that was killed before its first step."""
+    with suppress(OSError, ValueError, KeyError, TypeError):
+        if path.name == STATE:
+            return saved_steps(path.parent) == 0
+        if path.name == LEDGER:
+            return bool(json.loads(path.read_bytes())["looks"] == [])
+        if path.name == SAMPLE:
+            return read_sample(path.parent) is not None
+    return False
 
 
 @contextmanager
@@ -67,16 +116,10 @@ def held(folder: Path) -> Iterator[None]:
         lock.release()
 
 
-def set_saves_aside(folder: Path, names: Iterable[str] = SAVES.values()) -> None:
-    """Rename the saves of a run that trains on, so that they cannot pass for its result."""
-    for name in names:
-        if (folder / name).exists():
-            shutil.rmtree(folder / (ASIDE + name), ignore_errors=True)
-            (folder / name).rename(folder / (ASIDE + name))
-
-
 def discard(folder: Path) -> None:
     """Remove a run that has logged nothing, so that its folder can be used again."""
-    for name in (CONFIG, PROGRESS, STATE):
-        (folder / name).unlink(missing_ok=True)
-    shutil.rmtree(folder / PIECES, ignore_errors=True)
+    for path in [path for pattern in _FILES for path in folder.glob(pattern)]:
+        with suppress(PermissionError):  # it is still open, on Windows
+            path.unlink()
+    with suppress(OSError):
+        (folder / PIECES).rmdir()

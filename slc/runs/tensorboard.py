@@ -4,11 +4,13 @@ import importlib.util
 import math
 import time
 from collections.abc import Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from slc.errors import MissingPackageError
-from slc.runs.progress import Row
+from slc.runs.history import STEPS, Row
+
+EVENT_FILES = "tb/events.out.tfevents*.slc"
 
 
 class TensorBoardLog:
@@ -20,11 +22,19 @@ class TensorBoardLog:
         self._files = ExitStack()
 
     def open(self, folder: Path, rows: Sequence[Row]) -> None:
-        """Start again from these rows, so that a resumed run repeats none."""
+        """Start again from these rows, so that a resumed run repeats none.
+
+        The file gets a new name, since a TensorBoard that is running reads on from where it was.
+        """
         from tensorboard.summary.writer.record_writer import RecordWriter
 
         (folder / "tb").mkdir(exist_ok=True)
-        file = self._files.enter_context((folder / "tb" / "events.out.tfevents.slc").open("wb"))
+        earlier = sorted(folder.glob(EVENT_FILES))
+        name = EVENT_FILES.replace("*", f".{time.time():.6f}")
+        file = self._files.enter_context((folder / name).open("xb"))
+        for path in earlier:
+            with suppress(PermissionError):  # TensorBoard holds it, on Windows
+                path.unlink()
         self._records = RecordWriter(file)
         for row in rows:
             self.add(row)
@@ -32,7 +42,7 @@ class TensorBoardLog:
     def add(self, row: Row) -> None:
         from tensorboard.compat.proto.event_pb2 import Event
 
-        event = Event(wall_time=time.time(), step=int(row["TotalEnvInteracts"]))
+        event = Event(wall_time=time.time(), step=int(row[STEPS]))
         for name, value in row.items():
             if not math.isnan(value):
                 event.summary.value.add(tag=name, simple_value=value)

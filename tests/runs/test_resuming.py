@@ -196,6 +196,7 @@ def test_a_full_disk_keeps_the_last_checkpoint_and_tears_no_row(room):
         stack.callback(resource.setrlimit, resource.RLIMIT_FSIZE, limits)
         short_run(out="run", callback=fill)
     assert logged_steps(Path("run")) == ([100] if room == 20 else [100, 200])
+    assert Path("run/progress.csv").read_bytes().endswith(b"\n")
     assert not list(Path("run").rglob(".partial*"))
     assert np.isfinite(slc.load("run").act(OBS)).all()
     assert_same_run(slc.resume("run"), short_run())
@@ -244,9 +245,10 @@ def test_the_save_of_a_run_that_has_trained_on_cannot_pass_for_current():
 
 def test_a_run_resumes_without_its_log_and_says_so():
     folder = stopped_run()
-    (folder / "progress.csv").write_text("TotalEnvInteracts,Epoch\nmany,1\n")
-    with pytest.raises(RunFolderError, match="Move that file away"):
+    (folder / "history.jsonl").write_text("many\n")
+    with pytest.raises(RunFolderError, match=r"line 1.*Move that file away"):
         slc.resume(folder)
+    (folder / "history.jsonl").unlink()
     (folder / "progress.csv").unlink()
     with pytest.warns(UserWarning, match="0 of the run's 1 rows"):
         run = slc.resume(folder)
