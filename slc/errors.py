@@ -34,6 +34,14 @@ class ExportError(SlcError, RuntimeError):
     """An export could not be written, or did not match its agent."""
 
 
+class PrecisionError(ExportError):
+    """float32 holds too few digits for this controller's readings."""
+
+
+class OverwriteError(ExportError, FileExistsError):
+    """A path names a user's file, or one of a run's own."""
+
+
 class MissingPackageError(SlcError, ImportError):
     """An optional feature needs a package that is not installed."""
 

@@ -5,6 +5,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import gymnasium as gym
 import numpy as np
 
 from slc.algos.controller import ControlLaw
@@ -15,10 +16,13 @@ from slc.algos.priors import Prior
 from slc.algos.regulator import Regulator
 from slc.algos.scaling import Scaling
 from slc.backends import backend_part
+from slc.deployment.exportable import Interface
+from slc.deployment.exporting import destination, export
 from slc.errors import NetworkError, PlantError
 from slc.plants.spaces import ActionFitter, flatten_batch
 from slc.runs.config import Config
 from slc.runs.keywords import NETWORK_KEYS, CustomClass
+from slc.runs.reserved import refuse_run_file
 
 
 class ValueParts(NamedTuple):
@@ -160,9 +164,23 @@ class Agent:
 
         The default format follows the path's suffix, or else the backend. Returns the path written.
         """
-        from slc.deployment.exporting import export
+        target, format = destination(path, format, self.backend)
+        refuse_run_file(target)
+        return export(self, target, format)
 
-        return export(self, Path(path), format)
+    @property
+    def interface(self) -> Interface:
+        readings = gym.spaces.flatten_space(self.config.observation_space).dtype
+        return Interface(*self.config.action_bounds, self.frame.whole, readings == np.float32)
+
+    @property
+    def has_prior(self) -> bool:
+        return self.config.algorithm.has_prior
+
+    @property
+    def is_deterministic(self) -> bool:
+        """False for a custom network that can only sample."""
+        return bool(getattr(self.networks, "has_deterministic", True))
 
     def __repr__(self) -> str:
         return f"<Agent: {self.config.algorithm.name} for {self.config.plant_name}, {self.backend}>"

@@ -1,13 +1,14 @@
 """Drawing the evidence, on Matplotlib axes."""
 
+import io
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from slc.atomic import atomic_file
 from slc.errors import SettingsError
+from slc.ownership import write_sealed
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -105,6 +106,6 @@ def save(figure: "Figure", path: str | Path) -> None:
     kind = path.suffix.lower().removeprefix(".")
     if kind not in ("png", "svg", "pdf"):
         raise SettingsError(f"Cannot save a plot as {path}: end its name with .png, .svg or .pdf.")
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with atomic_file(path) as file:
-        figure.savefig(file, format=kind, dpi=130)
+    image = io.BytesIO()
+    figure.savefig(image, format=kind, dpi=130)
+    write_sealed(path, image.getvalue(), kind)

@@ -10,9 +10,9 @@ import numpy as np
 
 from slc.agents.agent import Agent
 from slc.agents.result import Run
+from slc.agents.saving import save_in_run
 from slc.algos.scaling import Scaling
 from slc.api.assembly import Job, assemble
-from slc.deployment.exporting import save_in_run
 from slc.errors import DivergenceError, Interrupted, NetworkError, PlantError, SettingsError
 from slc.plants.adapter import AdaptedPlant
 from slc.plants.phi import CUSTOM, stored_phi

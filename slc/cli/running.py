@@ -51,8 +51,8 @@ def evaluate(folder: Path, env: str | None, episodes: int, seed: int, as_json: b
 
 @click.command()
 @folder_argument
-@click.argument("path", required=False, type=click.Path(path_type=Path))
-@click.option("--out", type=click.Path(path_type=Path), help="The same as PATH.")
+@click.argument("path", required=False, type=click.Path())
+@click.option("--out", type=click.Path(), help="The same as PATH.")
 @click.option(
     "--format",
     help=f"{', '.join(FORMATS)}. By default, PATH's suffix or the run's backend decides.",
@@ -61,8 +61,8 @@ def evaluate(folder: Path, env: str | None, episodes: int, seed: int, as_json: b
 @phi_option
 def export(
     folder: Path,
-    path: Path | None,
-    out: Path | None,
+    path: str | None,
+    out: str | None,
     format: str | None,
     env: str | None,
     phi: str | None,

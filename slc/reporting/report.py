@@ -22,8 +22,8 @@ from slc.analysis.criteria import criteria_from
 from slc.analysis.ledger import criteria_of
 from slc.analysis.trials import MAX_EPISODES, seeds_for
 from slc.analysis.verdict import CAVEAT
-from slc.atomic import atomic_file
 from slc.errors import SettingsError
+from slc.ownership import replaceable, write_sealed
 from slc.plants.phi import stored_phi
 from slc.reporting import curves
 from slc.reporting.evidence import MAX_PANELS, Dossier, Trace, gather
@@ -83,6 +83,7 @@ def report(
     target = Path(out or (places[0] if len(places) == 1 else Path()) / "report.html").expanduser()
     if target.suffix.lower() not in (".html", ".htm") or target.is_dir():
         raise SettingsError(f"The report is a web page, so give it an .html file, not {target}.")
+    replaceable(target)
     count = valid("sweep_episodes", sweep_episodes, Annotated[Whole, Field(ge=1, le=MAX_EPISODES)])
     seeds = seeds_for(episodes, seed)
     asked = [criteria_from(criteria_of(path) | criteria) for path in paths]
@@ -93,9 +94,7 @@ def report(
         for path, agent, own in zip(paths, agents, asked, strict=True)
     ]
     page = _render(_names(paths), dossiers, seed, count)
-    target.parent.mkdir(parents=True, exist_ok=True)
-    with atomic_file(target) as file:
-        file.write(page.encode(errors="replace"))
+    write_sealed(target, page.encode(errors="replace"), "html")
     return target
 
 

@@ -1,6 +1,7 @@
 import dataclasses
 import errno
 import importlib.util
+import shutil
 import subprocess
 import sys
 import zipfile
@@ -9,11 +10,19 @@ from pathlib import Path
 import gymnasium as gym
 import numpy as np
 import pytest
+from click.testing import CliRunner
 
 import slc
 from slc.backends import backend_part
-from slc.deployment.exporting import FORMATS
-from slc.errors import ExportError, MissingPackageError, SettingsError
+from slc.cli import main
+from slc.deployment.frameworks import BACKEND_OF
+from slc.errors import (
+    ExportError,
+    MissingPackageError,
+    OverwriteError,
+    PrecisionError,
+    SettingsError,
+)
 from tests.lopsided import HIGH, LOW, Lopsided, observations, phi
 from tests.short_runs import short_run
 
@@ -40,7 +49,7 @@ def agent(lopsided_runs):
     return lopsided_runs["latc"][0].agent
 
 
-@pytest.mark.parametrize("format", FORMATS)
+@pytest.mark.parametrize("format", BACKEND_OF)
 def test_an_export_acts_like_its_agent_in_a_process_without_slc(
     algo, format, exported, lopsided_runs
 ):
@@ -187,3 +196,66 @@ def test_an_export_keeps_to_any_kind_of_action_space(dtype):
     got = torch.export.load(agent.export("m.pt2")).module()(torch.from_numpy(OBS)).numpy()
     assert (got[:, 1] == 3).all()
     assert np.isclose(got, agent.act(OBS), rtol=1e-3, atol=5e-4).mean() > 0.995  # but for ties
+
+
+@pytest.mark.parametrize("name", ["m.pt", "m.pt2", "m.onnx"])
+def test_an_export_replaces_an_earlier_export(name, exported, agent):
+    before = Path(shutil.copy(exported[0] / "sac" / name, name)).read_bytes()
+    assert agent.export(name).read_bytes() != before
+
+
+def test_an_export_replaces_no_file_of_the_users(exported, agent):
+    import onnx
+    import torch
+
+    torch.save(agent.new_module("pytorch").state_dict(), "model.pt")
+    tuned = onnx.load(exported[0] / "latc" / "m.onnx")
+    tuned.doc_string = "Tuned on the rig"
+    onnx.save(tuned, "tuned.onnx")
+    Path("notes.pt2").write_text("mine")
+    before = {path: path.read_bytes() for path in Path().iterdir()}
+    for path in before:
+        with pytest.raises(OverwriteError, match="left alone"):
+            agent.export(path)
+    assert {path: path.read_bytes() for path in Path().iterdir()} == before
+
+
+@pytest.mark.parametrize(
+    "name", ["checkpoint.npz", "stability.json", "torch_save", "checkpoint_replay/m.pt"]
+)
+def test_an_export_takes_no_name_that_is_a_runs_own(name, lopsided_runs):
+    run = lopsided_runs["latc"][0]
+    with pytest.raises(OverwriteError, match="run's own"):
+        run.agent.export(run.dir / name, format="state_dict")
+
+
+def test_a_path_that_ends_in_a_slash_is_a_folder(lopsided_runs):
+    run = lopsided_runs["latc"][0]
+    assert run.agent.export("new/") == Path("new/model_state.pt")
+    result = CliRunner().invoke(main, ["export", str(run.dir), "v1.x/"])
+    assert Path(result.output.strip()) == Path("v1.x/model_state.pt")
+    assert Path("v1.x/model_state.pt").is_file()
+
+
+class Barometer(gym.Env):
+    observation_space = gym.spaces.Box(0, 2e5, (2,), np.float64)
+    action_space = gym.spaces.Box(-1, 1, (1,), np.float64)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        return self.step([0])[0], {}
+
+    def step(self, action):
+        noise = self.np_random.uniform(-1, 1, 2)
+        return [1, 101325] + noise * [1, 0.02], -1.0, False, False, {}
+
+
+def test_readings_too_fine_for_float32_leave_the_run_its_save_and_refuse_every_export():
+    with pytest.warns(UserWarning, match="do not deploy it.*Observation 1 is 10132"):
+        run = short_run(env=Barometer, export=True)
+    assert (run.dir / "torch_save" / "model_state.pt").is_file()
+    assert (run.dir / "tf2_save" / "weights_checkpoint.weights.h5").is_file()
+    for format in BACKEND_OF:
+        with pytest.raises(PrecisionError, match="Subtract the operating point"):
+            run.agent.export("models/model", format)
+    assert not [path for path in Path("models").rglob("*") if path.is_file()]
