@@ -1,16 +1,21 @@
 """The kinds of value that a setting takes, and the spellings that each accepts."""
 
 import re
-from collections.abc import Mapping
+from functools import partial
 from typing import Annotated, Any, Literal
 
 import numpy as np
 from pydantic import AfterValidator, BeforeValidator, Field, TypeAdapter, ValidationError
 
 from slc.algos.ops import ACTIVATIONS
+from slc.algos.overriding import by_role
 from slc.errors import SettingsError, unknown
 
 MAX_WIDTH, MAX_DEPTH = 8192, 32
+_AMBIGUOUS = (
+    "that is ambiguous, since countries use separators differently. Write one number, with none "
+    "between thousands and a point before decimals, such as 12500 or 0.5"
+)
 _ACTIVATION_NAMES = {name.replace("_", ""): name for name in ACTIVATIONS} | {
     "swish": "silu",
     "linear": "identity",
@@ -23,12 +28,19 @@ def _number(value: Any) -> Any:
     if isinstance(value, np.generic):
         return value.item()
     if isinstance(value, str):
-        text = re.sub(r"^(?:int|float)\((.*)\)$", r"\1", value.strip())
+        text = re.sub(r"^(?:int|float)\((.*)\)$", r"\1", value.strip()).replace("−", "-")
         try:
             return int(text) if text.isdigit() else float(text)
         except ValueError:
-            raise ValueError("should be a number") from None
+            separated = re.fullmatch(r"[-+]?\d[\d.]*([,.'\s]\d+)+(e[-+]?\d+)?", text)
+            raise ValueError(_AMBIGUOUS if separated else "should be a number") from None
     return value
+
+
+def _whole(value: Any) -> Any:
+    if isinstance(value, str) and re.fullmatch(r"\s*[1-9]\d{0,2}\.\d{3}\s*", value):
+        raise ValueError(_AMBIGUOUS)
+    return _number(value)
 
 
 def _word(value: Any) -> Any:
@@ -44,6 +56,8 @@ def _device(value: Any) -> str:
 
 def _widths(value: Any) -> Any:
     if isinstance(value, str):
+        if re.search(r"\d[,\s]0\d", value):
+            raise ValueError(_AMBIGUOUS)
         return value.strip("[]() ").replace(",", " ").split()
     return [value] if isinstance(value, int | np.integer) else value
 
@@ -61,16 +75,8 @@ def activation_name(value: Any) -> str:
     return _ACTIVATION_NAMES[name]
 
 
-def _for_both(value: Any) -> Any:
-    return value if isinstance(value, Mapping) else {"actor": value, "critic": value}
-
-
-def _for_actor(value: Any) -> Any:
-    return value if isinstance(value, Mapping) else {"actor": value}
-
-
 Number = Annotated[float, Field(allow_inf_nan=False), BeforeValidator(_number)]
-Whole = Annotated[int, BeforeValidator(_number)]
+Whole = Annotated[int, BeforeValidator(_whole)]
 NonNegative = Annotated[Number, Field(ge=0)]
 Positive = Annotated[Number, Field(gt=0)]
 Fraction = Annotated[Number, Field(ge=0, le=1)]
@@ -87,9 +93,11 @@ _Widths = Annotated[
     Field(min_length=1, max_length=MAX_DEPTH),
     BeforeValidator(_widths),
 ]
-Widths = Annotated[dict[_Role, _Widths], BeforeValidator(_for_both)]
-Activations = Annotated[dict[_Role, _Activation], BeforeValidator(_for_both)]
-OutputActivations = Annotated[dict[_Role, _Activation | None], BeforeValidator(_for_actor)]
+Widths = Annotated[dict[_Role, _Widths], BeforeValidator(partial(by_role, "hidden_sizes"))]
+Activations = Annotated[dict[_Role, _Activation], BeforeValidator(partial(by_role, "activation"))]
+OutputActivations = Annotated[
+    dict[_Role, _Activation | None], BeforeValidator(partial(by_role, "output_activation"))
+]
 
 
 def storable(value: Any) -> bool:

@@ -28,6 +28,7 @@ from slc.algos.fields import (
     Word,
     bad_value,
 )
+from slc.algos.overriding import overlay
 from slc.errors import unknown
 
 MAX_ENVS = 1024
@@ -261,6 +262,6 @@ def checked(kind: type[S], values: Mapping[str, Any]) -> S:
         name = str(error.errors()[0]["loc"][0])
         raise bad_value(name, values[name], error) from None
     # A user may name the actor or the critic alone; the other keeps its default.
-    defaults = kind()
-    roles = {n: getattr(defaults, n) | getattr(settings, n) for n in ("hidden_sizes", "activation")}
+    names, defaults = {"hidden_sizes", "activation"}, kind()
+    roles = overlay(*({name: getattr(s, name) for name in names} for s in (defaults, settings)))
     return dataclasses.replace(settings, **roles)

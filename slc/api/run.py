@@ -1,6 +1,7 @@
 """Starting and resuming runs."""
 
 import dataclasses
+import warnings
 from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import Any
@@ -22,6 +23,7 @@ from slc.plants.source import PlantSource
 from slc.registry import Algorithm, find_algorithm
 from slc.runs.config import Config, read_config
 from slc.runs.folder import held, new_folder, refuse_existing_run
+from slc.runs.history import STEPS
 from slc.runs.keywords import (
     NETWORK_KEYS,
     CustomClass,
@@ -29,6 +31,7 @@ from slc.runs.keywords import (
     settings_for,
     without_logger,
 )
+from slc.runs.plant_sample import Sample, read_sample, same_behaviour, take_sample, write_sample
 from slc.runs.progress import as_columns
 from slc.runs.resolving import configure, require_same_spaces
 
@@ -50,7 +53,8 @@ def run(
     Args:
         algo: One of `slc.algorithms()`.
         backend: "tf2" or "pytorch".
-        env: A Gymnasium id, "module:Id", a function that makes an environment, or an instance.
+        env: A Gymnasium id, "module:Id", "module:function", a function that makes an
+            environment, or an instance.
         callback: Called as `callback(metrics, agent)` after each epoch. True ends the run.
         actor_critic: A custom network class, for lac, latc and sac.
         criteria: Keywords of `check_stability`, for until="stable".
@@ -79,15 +83,17 @@ def run(
             start, settings = _borrow(algorithm, backend, settings, keywords, env, plant, custom)
         config = configure(algorithm, backend, settings, source, plant, custom)
         prior = prior_from(config.settings.given_phi) if algorithm.needs_phi(settings) else None
+        sample = take_sample(plant) if settings.until else None
         trainer = Trainer(Job(config, env, prior, custom), source, plant, stack, start)
         folder = folder or new_folder(settings.exp_name or f"{algorithm.name}_{plant.name}")
         stack.enter_context(held(folder))
         refuse_existing_run(folder)  # another process may have finished one here meanwhile
-        if not settings.until:
+        if sample is None:
             trainer.begin(folder)
             return trainer.train(callbacks)
         watcher = until_stable.UntilStable(folder, config, ledger)
         watcher.save()  # first, so that any run that can be resumed has its ledger
+        write_sample(folder, sample)
         trainer.begin(folder)
         return watcher.train(trainer, callbacks)
 
@@ -119,23 +125,62 @@ def resume(
         custom = custom_again(stored, config.backend, actor_critic, ac_kwargs)
         if prior is None and config.algorithm.needs_phi(settings):
             raise SettingsError("This run has a custom Φ. Pass it again as phi.")
-        source = config.plant_source(env)
+        source = config.plant_source(env, to_train=True)
         plant = stack.enter_context(closing(source.make()))
         _require_same_plant(config, plant)
+        config = _on_plant(config, source, plant)
+        sample = take_sample(plant) if settings.until else None
         trainer = Trainer(Job(config, env, prior, custom), source, plant, stack)
         trainer.carry_on(path)
-        if not settings.until:
+        if sample is None:
             return trainer.train(callbacks)
-        ledger = read_ledger(path)
-        if ledger.stable and settings.steps == stored.settings.steps:
-            # It has finished. Training on would trade a policy that passed for one that may not.
+        watcher = until_stable.UntilStable(path, config, read_ledger(path))
+        # Training on would trade a policy that passed for one that may not.
+        finished = watcher.ledger.stable and settings.steps == stored.settings.steps
+        doubt = _void_if_changed(watcher, sample)
+        if finished:
             agent = load(
                 path, backend, env=env, phi=phi, actor_critic=actor_critic, ac_kwargs=ac_kwargs
             )
-            history, experience = as_columns(trainer.record.rows), trainer.loop.collector.experience
-            trainer.display.say(f"{path} has already passed the stability check.")
-            return until_stable.CheckedRun(path, agent, history, experience, stable=True)
-        return until_stable.UntilStable(path, config, ledger).train(trainer, callbacks)
+            if not doubt or watcher({STEPS: trainer.loop.steps}, agent):
+                watcher.ledger.stable = True
+                watcher.save()
+                when = "again" if doubt else "already"
+                trainer.display.say(f"{path} has {when} passed the stability check.")
+                history = as_columns(trainer.record.rows)
+                experience = trainer.loop.collector.experience
+                return until_stable.CheckedRun(path, agent, history, experience, stable=True)
+        return watcher.train(trainer, callbacks)
+
+
+def _on_plant(config: Config, source: PlantSource, plant: AdaptedPlant) -> Config:
+    """A run that trains on under another name is then judged on the plant of that name."""
+    if source.id in (None, config.env):
+        return config
+    settings = dataclasses.replace(config.settings, env_kwargs=source.keywords)
+    return dataclasses.replace(
+        config,
+        env=source.id,
+        plant_name=plant.name,
+        settings=settings,
+        replaced_kwargs=source.replaced,
+    )
+
+
+def _void_if_changed(watcher: until_stable.UntilStable, sample: Sample) -> bool:
+    """Withdraw the verdict unless the plant is known to be the same. Returns whether it did."""
+    folder, earlier = watcher.folder, read_sample(watcher.folder)
+    if earlier is not None and same_behaviour(earlier, sample):
+        return False
+    if earlier is not None:
+        warnings.warn(
+            f"The plant has changed since {folder} last ran, so no earlier verdict stands.",
+            stacklevel=3,
+        )
+    watcher.ledger.stable = False
+    watcher.save()  # before the sample, which would vouch for the old verdict
+    write_sample(folder, sample)
+    return True
 
 
 def _callbacks(callback: Callback | None) -> list[Callback]:

@@ -8,8 +8,8 @@ import numpy as np
 from slc.algos.priors import NAMED, Prior, Quadratic
 from slc.errors import SettingsError, unknown
 from slc.plants.adapter import AdaptedPlant
+from slc.plants.lookup import import_from_working_folder
 from slc.plants.regulation import Lqr, RegulatedPlant
-from slc.plants.source import import_from_working_folder
 
 CUSTOM = "custom"
 """What config.json holds in place of a Φ that is a user's function."""

@@ -1,22 +1,18 @@
 """From what a user passes as `env` to as many plants as are needed."""
 
-import importlib
-import importlib.util
-import os
-import sys
-import warnings
+import inspect
 from collections.abc import Callable, Mapping
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from functools import partial
-from types import ModuleType
 from typing import Any
 
 import gymnasium as gym
-from gymnasium.envs.registration import EnvSpec
+from gymnasium.envs.registration import EnvSpec, load_env_creator
 from gymnasium.vector import AsyncVectorEnv, SyncVectorEnv, VectorEnv
 
 from slc.errors import PlantError, SlcError
 from slc.plants.adapter import AdaptedPlant, describe
+from slc.plants.lookup import find_plant
 
 _STAND_INS = (
     " slc bundles three of stable-gym's plants: slc/CartPoleCost-v1, slc/Oscillator-v1 and "
@@ -25,20 +21,23 @@ _STAND_INS = (
 
 
 class PlantSource:
-    """Makes adapted plants from an id, a function, an instance, or a vector environment."""
+    """Makes adapted plants from a name, a function, an instance, or a vector environment."""
 
     def __init__(
         self, env: Any, env_kwargs: Mapping[str, Any] | None = None, max_steps: int | None = None
     ) -> None:
         self.id = env.strip() if isinstance(env, str) else None
+        env = env if self.id is None else find_plant(self.id)
         self.max_steps = max_steps
         self.is_instance = isinstance(env, gym.Env)
         self.vectorization_mode = "async" if isinstance(env, AsyncVectorEnv) else "sync"
-        kwargs = dict(env_kwargs or {})
+        self.keywords = kwargs = dict(env_kwargs or {})
+        self.replaced = {k: repr(v) for k, v in _fixed(env).items() if k in kwargs}
+        """The plant's own values of the keywords that `env_kwargs` overrides."""
         self.makers: list[Callable[[], Any]]
         self._in_use = [e.unwrapped for e in env.envs] if isinstance(env, SyncVectorEnv) else []
-        if self.id is not None:
-            self.makers = [partial(gym.make, _find(self.id), disable_env_checker=True, **kwargs)]
+        if isinstance(env, EnvSpec):
+            self.makers = [partial(gym.make, env, disable_env_checker=True, **kwargs)]
         elif kwargs and not callable(env):
             raise PlantError("env_kwargs cannot change a plant that is already made.")
         elif isinstance(env, SyncVectorEnv | AsyncVectorEnv):
@@ -86,33 +85,46 @@ class PlantSource:
         return plants
 
 
-def _find(name: str) -> EnvSpec:
-    """The registry's entry, which unlike an id also works in a worker process."""
-    module, _, env_id = name.rpartition(":")
-    if module == "stable_gym" and importlib.util.find_spec(module) is None:
-        module, env_id = "", f"slc/{env_id}"
-    if module:
-        import_from_working_folder(module)
-    known = {key.lower(): key for key in gym.registry}
-    env_id = env_id if env_id in gym.registry else known.get(env_id.lower(), env_id)
+def keywords_for(
+    env: Any, own: str | None, keywords: Mapping[str, Any], replaced: Mapping[str, str] | None
+) -> dict[str, Any]:
+    """The part of a run's `env_kwargs` that applies to `env`, however that names the run's plant.
+
+    Args:
+        own: The name that the run was given, if any.
+        replaced: Its source's `replaced`. A plant that fixes a keyword at another value than that
+            is meant to differ from the run's, and keeps it. None overrides whatever is fixed.
+    """
+    if not keywords or (isinstance(env, str) and env.strip() == own):
+        return dict(keywords)
+    given = find_plant(env) if isinstance(env, str) else env
+    maker = given
+    if isinstance(given, EnvSpec):
+        maker, trained = _creator(given), None
+        with suppress(PlantError):  # its module may have been renamed since
+            trained = own and find_plant(own)
+        if isinstance(trained, EnvSpec) and trained.id == given.id:
+            return dict(keywords)
+        if isinstance(trained, EnvSpec) and _creator(trained) != maker:
+            return {}
+    meant = {
+        k for k, v in _fixed(given).items() if replaced is not None and replaced.get(k) != repr(v)
+    }
+    applied = {name: value for name, value in keywords.items() if name not in meant}
     try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")  # an error that says the same follows
-            return gym.spec(env_id)
-    except gym.error.Error as error:
-        ours = known.get(f"slc/{env_id.lower()}")
-        own = "" if module else f" If your own module registers it, give env as 'module:{env_id}'."
-        advice = f"Did you mean {ours!r}?" if ours else f"{error}{own}"
-        raise PlantError(f"Unknown plant {name!r}. {advice}") from None
+        # Partly, since a decorator may fill arguments that the signature still shows.
+        inspect.signature(maker).bind_partial(**applied)
+    except TypeError:
+        return {}
+    return applied
 
 
-def import_from_working_folder(module: str) -> ModuleType:
-    """Import a user's module. An installed command would not look in the current folder."""
-    if os.getcwd() not in sys.path:
-        sys.path.append(os.getcwd())
-    try:
-        importlib.invalidate_caches()
-        return importlib.import_module(module)
-    except Exception as error:
-        problem = f"{error}." if isinstance(error, ModuleNotFoundError) else describe(error)
-        raise PlantError(f"Could not import {module!r}: {problem}") from error
+def _fixed(env: Any) -> Mapping[str, Any]:
+    if isinstance(env, EnvSpec):
+        return env.kwargs
+    return env.keywords if isinstance(env, partial) else {}
+
+
+def _creator(spec: EnvSpec) -> Any:
+    entry = spec.entry_point
+    return load_env_creator(entry) if isinstance(entry, str) else entry

@@ -1,16 +1,24 @@
 """config.json: what a run is, apart from what it has learned."""
 
 import dataclasses
-import inspect
 import json
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import cache
 from importlib import metadata
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 import gymnasium as gym
 import numpy as np
+from pydantic import (
+    GetPydanticSchema,
+    PlainSerializer,
+    PlainValidator,
+    TypeAdapter,
+    ValidationError,
+    ValidationInfo,
+)
 
 from slc.algos.core import Core
 from slc.algos.networks import Perceptrons
@@ -21,8 +29,9 @@ from slc.atomic import atomic_file
 from slc.backends import backend_name
 from slc.errors import RunFolderError, SettingsError
 from slc.plants import spaces
+from slc.plants.lookup import find_plant, is_safe_to_call
 from slc.plants.phi import stored_phi
-from slc.plants.source import PlantSource
+from slc.plants.source import PlantSource, keywords_for
 from slc.registry import Algorithm, find_algorithm
 
 FORMAT = 1
@@ -35,17 +44,63 @@ Not its default, which may be tuned: an old run must act and resume as it did.
 _PACKAGES = ("slc-rl", "numpy", "gymnasium", "tensorflow", "keras", "torch")
 
 
+def stored_settings(settings: Settings) -> dict[str, Any]:
+    """As JSON holds them."""
+    values = {f.name: getattr(settings, f.name) for f in dataclasses.fields(settings)}
+    if "phi" in values:
+        values["phi"] = stored_phi(values["phi"])
+    return values | {"start_policy": settings.start_policy and str(settings.start_policy)}
+
+
+def _read_settings(stored: Any, info: ValidationInfo) -> Settings:
+    if "algorithm" not in info.data or not isinstance(stored, dict):
+        raise ValueError("should be the settings of an algorithm")
+    kind = info.data["algorithm"].family.settings
+    names = {field.name for field in dataclasses.fields(kind)}
+    values = {name: value for name, value in ADDED_SETTINGS.items() if name in names} | stored
+    if strange := sorted(values.keys() - names):
+        raise RunFolderError(
+            f"{info.context} has the setting {strange[0]!r}, which this release does not know. "
+            "If a later release wrote it, upgrade slc."
+        )
+    if missing := sorted(names - values.keys()):
+        raise ValueError(f"it has no {missing[0]!r}")
+    return checked(kind, values)
+
+
+def _stored_core(core: Core) -> dict[str, Any]:
+    return {name: array.tolist() for name, array in core.arrays().items()}
+
+
+def _as_json(read: Callable[[Any], Any], write: Callable[[Any], Any]) -> GetPydanticSchema:
+    """Marks a field whose type JSON holds in another form."""
+
+    def validate(stored: Any) -> Any:
+        try:
+            return read(stored)
+        except (KeyError, TypeError) as error:
+            raise ValueError(f"{type(error).__name__}: {error}") from error
+
+    plain = Annotated[Any, PlainValidator(validate), PlainSerializer(write, Any, "unless-none")]
+    return GetPydanticSchema(lambda _, handler: handler.generate_schema(plain))
+
+
+_SPACE = _as_json(spaces.from_json, spaces.to_json)
+
+
 @dataclass(frozen=True)
 class Config:
-    algorithm: Algorithm
-    backend: str
-    settings: Settings
+    """Each field is a key of config.json. One that is added needs a default, for older runs."""
+
+    algorithm: Annotated[Algorithm, _as_json(find_algorithm, lambda algorithm: algorithm.name)]
+    backend: Annotated[str, PlainValidator(backend_name)]
+    settings: Annotated[Settings, PlainValidator(_read_settings), PlainSerializer(stored_settings)]
     """The algorithm's settings, with every automatic choice made."""
     env: str | None
-    """The plant's id, if it was given as one."""
+    """The plant's id or "module:function", if it was given as one."""
     plant_name: str
-    observation_space: gym.Space[Any]
-    action_space: gym.spaces.Box
+    observation_space: Annotated[gym.Space[Any], _SPACE]
+    action_space: Annotated[gym.spaces.Box, _SPACE]
     cost_sign: float
     """The factor that turns the plant's signal into a cost."""
     actor_critic: str | None = None
@@ -54,7 +109,9 @@ class Config:
     """Its keywords, or None if JSON cannot hold them."""
     phi_sample: dict[str, Any] | None = None
     """Some observations, and a custom Φ's values at them."""
-    core: Core | None = None
+    replaced_kwargs: dict[str, str] = dataclasses.field(default_factory=dict)
+    """The plant's own values of the keywords that `env_kwargs` overrode."""
+    core: Annotated[Core, _as_json(Core.from_arrays, _stored_core)] | None = None
 
     @property
     def obs_size(self) -> int:
@@ -81,54 +138,31 @@ class Config:
         offset = np.random.default_rng([self.seed, block]).integers(2**27)
         return int((block + 1) * 2**29 + offset)
 
-    def plant_source(self, env: Any) -> PlantSource:
-        """This plant, or else the run's. The run's id, or its function, gets its `env_kwargs`."""
-        env, keywords = self.env if env is None else env, self.settings.env_kwargs
-        if env is None:
+    def plant_source(self, env: Any, to_train: bool = False) -> PlantSource:
+        """This plant, or else the run's. However the run's is named, it gets its `env_kwargs`."""
+        if env is None and self.env is None:
             raise SettingsError(
                 f"{self.plant_name} was given as a function or an instance. Pass it again as env."
             )
-        if self.env is None and callable(env):
-            fixed = env.keywords if isinstance(env, partial) else {}
-            keywords = {name: value for name, value in keywords.items() if name not in fixed}
-            try:
-                # Partly, since a decorator may fill arguments that the signature still shows.
-                inspect.signature(env).bind_partial(**keywords)
-            except TypeError:
-                keywords = {}
-        elif env != self.env:
-            keywords = {}
+        if env is None and not is_safe_to_call(find_plant(env := str(self.env))):
+            raise SettingsError(
+                f"{CONFIG} names {env}, a function of an installed package, and a run's folder "
+                "alone does not get slc to call one. If you trust it, pass it again as env."
+            )
+        replaced = None if to_train else self.replaced_kwargs
+        keywords = keywords_for(env, self.env, self.settings.env_kwargs, replaced)
         return PlantSource(env, keywords, self.settings.max_ep_len)
 
     def built_in_networks(self) -> Perceptrons:
         return self.algorithm.networks(self.settings, self.core, self.obs_size, *self.action_bounds)
 
 
+_adapter: Callable[[], TypeAdapter[Config]] = cache(lambda: TypeAdapter(Config))
+
+
 def write_config(folder: Path, config: Config) -> None:
-    settings = {
-        f.name: getattr(config.settings, f.name) for f in dataclasses.fields(config.settings)
-    }
-    if "phi" in settings:
-        settings["phi"] = stored_phi(settings["phi"])
-    if settings["start_policy"] is not None:
-        settings["start_policy"] = str(settings["start_policy"])
-    data = {
-        "format": FORMAT,
-        "algorithm": config.algorithm.name,
-        "backend": config.backend,
-        "seed": settings["seed"],
-        "env": config.env,
-        "plant_name": config.plant_name,
-        "cost_sign": config.cost_sign,
-        "actor_critic": config.actor_critic,
-        "ac_kwargs": config.ac_kwargs,
-        "phi_sample": config.phi_sample,
-        "core": config.core and {k: v.tolist() for k, v in config.core.arrays().items()},
-        "settings": settings,
-        "observation_space": spaces.to_json(config.observation_space),
-        "action_space": spaces.to_json(config.action_space),
-        "versions": _versions(),
-    }
+    fields = _adapter().dump_python(config)
+    data = {"format": FORMAT, "seed": config.settings.seed, **fields, "versions": _versions()}
     with atomic_file(folder / CONFIG) as file:
         file.write(json.dumps(data, indent=2, ensure_ascii=False).encode() + b"\n")
 
@@ -161,37 +195,12 @@ def read_config(folder: Path) -> Config:
             "Upgrade slc."
         )
     try:
-        algorithm = find_algorithm(data["algorithm"])
-        return Config(
-            algorithm,
-            backend_name(data["backend"]),
-            _settings(algorithm, data["settings"], path),
-            data["env"],
-            data["plant_name"],
-            spaces.from_json(data["observation_space"]),
-            spaces.from_json(data["action_space"]),
-            float(data["cost_sign"]),
-            data["actor_critic"],
-            data["ac_kwargs"],
-            data.get("phi_sample"),
-            Core.from_arrays(data["core"]) if data.get("core") else None,
-        )
-    except (KeyError, TypeError, ValueError) as error:
-        problem = f"it has no {error}" if isinstance(error, KeyError) else str(error).rstrip(".")
+        return _adapter().validate_python(data, context=path)
+    except ValidationError as error:
+        first = error.errors()[0]
+        key, reason = first["loc"][0], first["msg"].removeprefix("Value error, ").rstrip(".")
+        problem = f"it has no {key!r}" if first["type"] == "missing" else f"in {key!r}, {reason}"
         raise RunFolderError(f"{path} is damaged: {problem}.") from error
-
-
-def _settings(algorithm: Algorithm, stored: dict[str, Any], path: Path) -> Settings:
-    names = {field.name for field in dataclasses.fields(algorithm.family.settings)}
-    values = {name: value for name, value in ADDED_SETTINGS.items() if name in names} | stored
-    if strange := sorted(values.keys() - names):
-        raise RunFolderError(
-            f"{path} has the setting {strange[0]!r}, which this release does not know. "
-            "If a later release wrote it, upgrade slc."
-        )
-    if missing := sorted(names - values.keys()):
-        raise KeyError(missing[0])
-    return checked(algorithm.family.settings, values)
 
 
 @cache

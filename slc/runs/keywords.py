@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from inspect import isclass
 from typing import Any
 
+from slc.algos.overriding import overlay
 from slc.algos.settings import Settings, checked
 from slc.errors import SettingsError, unknown
 from slc.registry import REGISTRY, Algorithm, algorithm_of_module
@@ -90,22 +91,6 @@ def choose_networks(
     kwargs = _take_mapping(rest, "ac_kwargs")
     kwargs |= {key: rest.pop(key) for key in NETWORK_KEYS if key in rest}
     return algorithm, CustomClass(actor_critic, kwargs), rest
-
-
-def overlay(base: Mapping[str, Any], override: Mapping[str, Any]) -> dict[str, Any]:
-    """`base` with `override` on top. None leaves a value as it was; either length replaces both."""
-    given = {k: v for k, v in override.items() if v is not None or k == "max_grad_norm"}
-    replaced = {"steps", "epochs"} if given.keys() & {"steps", "epochs"} else set()
-    merged = {key: value for key, value in base.items() if key not in replaced} | given
-    for key in ("hidden_sizes", "activation"):
-        if key in base and isinstance(given.get(key), Mapping):
-            below = (
-                base[key]
-                if isinstance(base[key], Mapping)
-                else dict.fromkeys(("actor", "critic"), base[key])
-            )
-            merged[key] = {**below, **given[key]}
-    return merged
 
 
 def settings_for(algorithm: Algorithm, keywords: Mapping[str, Any]) -> Settings:

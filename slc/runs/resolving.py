@@ -49,6 +49,7 @@ def configure(
         actor_critic=None if custom is None else custom.name,
         ac_kwargs=custom.kwargs if custom and storable(custom.kwargs) else None,
         phi_sample=sample_of(chosen.get("phi"), plant),
+        replaced_kwargs=source.replaced,
     )
 
 
