@@ -11,10 +11,10 @@ from pydantic import Field
 
 from slc.algos.fields import Count, Whole, valid
 from slc.analysis.criteria import criteria_from
+from slc.analysis.evaluation import MAX_EPISODES, seeds_for
 from slc.analysis.figures import draw_region, picture
 from slc.analysis.landmarks import Landmarks, landmarks, settable
 from slc.analysis.outcomes import Bench, bench_for
-from slc.analysis.trials import MAX_EPISODES, seeds_for
 from slc.errors import PlantError, SettingsError
 
 if TYPE_CHECKING:

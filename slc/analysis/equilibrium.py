@@ -7,8 +7,8 @@ import numpy as np
 from gymnasium.wrappers import OrderEnforcing, PassiveEnvChecker, TimeLimit
 from numpy.typing import ArrayLike
 
-from slc.agents.agent import Agent
-from slc.analysis.trials import opened, source_for
+from slc.algos.ops import numpy_ops
+from slc.analysis.controller import Controller, as_controller
 from slc.errors import PlantError, SettingsError
 from slc.plants.adapter import AdaptedPlant, layers
 from slc.plants.base import jacobian
@@ -52,10 +52,11 @@ def closed_loop(agent: Any, env: Any = None, near: ArrayLike | None = None) -> C
 
     The plant must be an `slc.Plant` or CartPoleCost, and the controller must have no memory.
     """
-    with opened(agent, source_for(agent, env), 1) as (plant,):
+    agent = as_controller(agent)
+    with agent.plant(env) as plant:
         if problem := why_not_linearisable(agent, plant):
             raise PlantError(problem)
-        start = plant.env.unwrapped.equilibrium if near is None else near  # type: ignore[attr-defined]
+        start = plant.env.unwrapped.equilibrium if near is None else near
         if np.shape(start) != (plant.obs_size,):
             raise SettingsError(f"near should be a state of {plant.obs_size} numbers: {near!r}.")
         found = equilibrium_near(agent, plant, np.asarray(start, float))
@@ -66,7 +67,7 @@ def closed_loop(agent: Any, env: Any = None, near: ArrayLike | None = None) -> C
     return found
 
 
-def why_not_linearisable(agent: Any, plant: AdaptedPlant) -> str | None:
+def why_not_linearisable(agent: Controller, plant: AdaptedPlant) -> str | None:
     *wrappers, inner = layers(plant.env)
     if not isinstance(inner, RegulatedPlant):
         return (
@@ -75,12 +76,14 @@ def why_not_linearisable(agent: Any, plant: AdaptedPlant) -> str | None:
     for wrapper in wrappers:
         if not isinstance(wrapper, TimeLimit | OrderEnforcing | PassiveEnvChecker):
             return f"The plant's equations leave out its wrapper {type(wrapper).__name__}."
-    if not isinstance(agent, Agent) and PlainController(agent).reset:
+    if isinstance(agent.acts, PlainController) and agent.acts.reset:
         return "The controller has a state of its own, which slc cannot linearise."
     return None
 
 
-def equilibrium_near(agent: Any, plant: AdaptedPlant, start: np.ndarray) -> ClosedLoop | None:
+def equilibrium_near(
+    agent: Controller, plant: AdaptedPlant, start: np.ndarray
+) -> ClosedLoop | None:
     from scipy.optimize import least_squares  # slow to import
 
     inner: Any = plant.env.unwrapped
@@ -88,7 +91,12 @@ def equilibrium_near(agent: Any, plant: AdaptedPlant, start: np.ndarray) -> Clos
     sizes = np.where(sizes > 0, sizes, 1.0)
 
     def action(state: np.ndarray) -> np.ndarray:
-        asked = agent.act(state) if isinstance(agent, Agent) else agent(state.copy())
+        acts = agent.acts
+        asked = (
+            acts.function(state.copy())
+            if isinstance(acts, PlainController)
+            else acts(None, state[None], numpy_ops)[1]
+        )
         return plant.fit(np.array(asked, float).ravel())
 
     def advance(state: np.ndarray) -> np.ndarray:

@@ -2,46 +2,23 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from slc.agents.agent import Agent
 from slc.analysis.confidence import ratio_lower_bound
+from slc.analysis.controller import Candidate, Controller
 from slc.analysis.outcomes import Outcomes
 from slc.errors import NetworkError
 from slc.plants.adapter import AdaptedPlant
 from slc.plants.phi import choose_phi, prior_from
 
 
-@dataclass(frozen=True)
-class Candidate:
-    """A candidate Lyapunov function, on rows of flat observations."""
-
-    name: str
-    function: Callable[[np.ndarray], np.ndarray]
-
-
-def candidate_for(agent: Any, given: Any, plant: AdaptedPlant) -> Candidate | None:
-    """The user's function, or else the agent's L or Φ."""
-    if given is not None:
-        return Candidate("the given function", _batched(given, plant))
-    if isinstance(agent, Agent) and agent.config.settings.is_lyapunov:
-        return Candidate("the critic L", agent.flat_value)
-    if isinstance(agent, Agent) and agent.prior is not None:
-        return Candidate("Φ", agent.prior)
-    return None
-
-
-def why_none(agent: Any) -> str:
-    cause = "There is no Lyapunov function"
-    if isinstance(agent, Agent):
-        if agent.config.algorithm.has_prior:
-            cause = "The run's custom Φ was not passed again as phi"
-        elif agent.config.settings.opt_type == "maximize":
-            cause = 'A critic trained with opt_type="maximize" is no Lyapunov function'
-    return f"{cause}, so the verdict rests on the other evidence alone."
+def candidate_for(controller: Controller, given: Any, plant: AdaptedPlant) -> Candidate | None:
+    """The user's function, or else the controller's own."""
+    if given is None:
+        return controller.candidate
+    return Candidate("the given function", _batched(given, plant))
 
 
 def largest_alpha3(

@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from slc.agents.agent import Agent
+from slc.analysis.controller import Controllable, Controller, as_controller
 from slc.analysis.criteria import MIN_STEPS, Criteria
 from slc.analysis.drift import Drift, cost_ahead, drift, last_fifth
-from slc.analysis.trials import controller_of, opened, source_for
+from slc.analysis.evaluation import batched, opened
 from slc.errors import SettingsError
 from slc.plants.adapter import AdaptedPlant, layers
 from slc.plants.disturbances import TRUE_OBS, ObservationNoise
@@ -73,7 +73,7 @@ class Outcomes:
 
 @dataclass(frozen=True)
 class Bench:
-    agent: Any
+    controller: Controller
     plants: Sequence[AdaptedPlant]
     criteria: Criteria
     steps: int
@@ -91,7 +91,7 @@ class Bench:
     ) -> Iterator[Episode]:
         for plant in self.plants:
             plant.max_steps = self.steps
-        controller = controller_of(self.agent)
+        controller = batched(self.controller)
         if any(isinstance(layer, ObservationNoise) for layer in layers(self.plant.env)):
             keep = (*keep, TRUE_OBS)
         return play(controller, self.plants, seeds, options, allow_overflow=True, keep=keep)
@@ -167,16 +167,17 @@ class Bench:
 
 
 @contextmanager
-def bench_for(agent: Any, env: Any, episodes: int, criteria: Criteria) -> Iterator[Bench]:
-    with opened(agent, source_for(agent, env), episodes) as plants:
+def bench_for(agent: Controllable, env: Any, episodes: int, criteria: Criteria) -> Iterator[Bench]:
+    controller = as_controller(agent)
+    with opened(controller, env, episodes) as plants:
         plant = plants[0]
         if max(criteria.may_drift, default=0) >= plant.obs_size:
             raise SettingsError(
                 f"may_drift takes indices from 0 to {plant.obs_size - 1}, "
                 f"but is {list(criteria.may_drift)}."
             )
-        trained_as = agent.config.settings.opt_type if isinstance(agent, Agent) else None
+        trained_as = controller.opt_type
         steps = criteria.steps or max(2 * plant.max_steps, MIN_STEPS)
         yield Bench(
-            agent, plants, criteria, steps, plant.cost_sign(criteria.opt_type or trained_as)
+            controller, plants, criteria, steps, plant.cost_sign(criteria.opt_type or trained_as)
         )

@@ -10,9 +10,9 @@ import numpy as np
 from slc.algos.fields import valid
 from slc.analysis.criteria import Share, criteria_from
 from slc.analysis.drift import last_fifth
+from slc.analysis.evaluation import seeds_for
 from slc.analysis.landmarks import TRACKING, landmarks, tracked
 from slc.analysis.outcomes import Bench, bench_for
-from slc.analysis.trials import seeds_for
 from slc.training.episodes import Episode
 
 BAND = 0.02

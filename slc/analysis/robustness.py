@@ -12,10 +12,10 @@ from pydantic import Field
 
 from slc.algos.fields import Count, NonNegative, Number, valid
 from slc.analysis.criteria import criteria_from
+from slc.analysis.evaluation import seeds_for
 from slc.analysis.figures import draw_robustness, picture
 from slc.analysis.landmarks import landmarks
 from slc.analysis.outcomes import Bench, Outcomes, bench_for
-from slc.analysis.trials import seeds_for
 from slc.errors import SettingsError, unknown
 from slc.plants import disturbances, get_parameter
 from slc.plants.adapter import AdaptedPlant

@@ -6,16 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from slc.agents.agent import Agent
 from slc.analysis.confidence import rate_bounds
 from slc.analysis.criteria import criteria_from
 from slc.analysis.drift import last_fifth
 from slc.analysis.equilibrium import ClosedLoop, equilibrium_near, why_not_linearisable
-from slc.analysis.lyapunov import Candidate, candidate_for, largest_alpha3, why_none
+from slc.analysis.evaluation import seeds_for
+from slc.analysis.lyapunov import Candidate, candidate_for, largest_alpha3
 from slc.analysis.outcomes import Bench, Outcomes, bench_for
-from slc.analysis.trials import seeds_for
 from slc.analysis.verdict import Stability
-from slc.errors import NetworkError, SettingsError
+from slc.errors import NetworkError
 from slc.plants.regulation import RegulatedPlant
 from slc.plants.spaces import field_names
 from slc.training.episodes import Episode
@@ -41,10 +40,9 @@ def check_stability(
         **criteria: The tolerances, which `slc.analysis.criteria.Criteria` lists.
     """
     seeds = seeds_for(episodes, seed)
-    if isinstance(agent, Agent):
-        refuse_used_seeds(agent, seeds)
     with bench_for(agent, env, episodes, criteria_from(criteria)) as bench:
-        candidate = candidate_for(agent, lyapunov, bench.plant)
+        bench.controller.refuse_used_seeds(seeds)
+        candidate = candidate_for(bench.controller, lyapunov, bench.plant)
         return weigh(bench, bench.play(seeds), candidate)
 
 
@@ -58,7 +56,9 @@ def weigh(bench: Bench, episodes: Iterable[Episode], candidate: Candidate | None
     if candidate is not None and obstacle is None:
         alpha3, alpha3_bound, obstacle = _decrease(candidate, outcomes, criteria.confidence)
     ran, loop = ~outcomes.crashed, None
-    notes = [why_none(bench.agent)] * (candidate is None) + _notes(bench, outcomes)
+    notes = [
+        f"{bench.controller.why_no_candidate}, so the verdict rests on the other evidence."
+    ] * (candidate is None) + _notes(bench, outcomes)
     if not (bad.all() or criteria.ends_at_goal):
         loop, problem = _equilibrium(bench, _typical(outcomes.last_obs[~bad]))
         notes += [f"Eigenvalues were not checked. {problem}"] * bool(problem)
@@ -117,11 +117,11 @@ def _equilibrium(bench: Bench, end: np.ndarray) -> tuple[ClosedLoop | None, str 
     inner = bench.plant.env.unwrapped
     if not isinstance(inner, RegulatedPlant):
         return None, None
-    if problem := why_not_linearisable(bench.agent, bench.plant):
+    if problem := why_not_linearisable(bench.controller, bench.plant):
         return None, problem
     # A search from where the actuator saturates has no slope to follow.
     for start in (end, inner.equilibrium):
-        if loop := equilibrium_near(bench.agent, bench.plant, start):
+        if loop := equilibrium_near(bench.controller, bench.plant, start):
             return loop, None
     return None, "No equilibrium was found near the goal or the ends of the episodes."
 
@@ -139,15 +139,3 @@ def _notes(bench: Bench, outcomes: Outcomes) -> list[str]:
     if len(outcomes.length) > 1 and (outcomes.first_obs == outcomes.first_obs[0]).all():
         notes.append("All episodes began with the same observation, so no other start was tried.")
     return notes
-
-
-def refuse_used_seeds(agent: Agent, seeds: range) -> None:
-    settings = agent.config.settings
-    if settings.seed is None:
-        return
-    first = agent.config.first_seed("test")
-    if max(seeds.start, first) < min(seeds.stop, first + settings.num_test_episodes):
-        raise SettingsError(
-            "These seeds include the test episodes that picked this policy, so they cannot "
-            "also certify it. Choose another seed."
-        )

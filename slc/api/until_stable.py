@@ -101,5 +101,5 @@ class UntilStable:
     @staticmethod
     def _check(agent: Agent, first: int, episodes: int, criteria: Criteria) -> Stability:
         with bench_for(agent, None, episodes, criteria) as bench:
-            candidate = candidate_for(agent, None, bench.plant)
+            candidate = candidate_for(bench.controller, None, bench.plant)
             return weigh(bench, bench.play(range(first, first + episodes)), candidate)

@@ -16,7 +16,7 @@ from slc.analysis.lyapunov import Candidate, candidate_for
 from slc.analysis.outcomes import Bench, bench_for
 from slc.analysis.response import Response, measure
 from slc.analysis.robustness import DISTURBANCES, Robustness, plan, run_sweep
-from slc.analysis.stability import refuse_used_seeds, weigh
+from slc.analysis.stability import weigh
 from slc.analysis.verdict import Stability
 from slc.errors import SlcError
 from slc.plants.spaces import field_names
@@ -65,10 +65,10 @@ def gather(
     grid: dict[str, Any],
     sweep_seeds: range,
 ) -> Dossier:
-    refuse_used_seeds(agent, seeds)
     history = as_columns(read_progress(folder))
     with bench_for(agent, None, len(seeds), criteria) as bench:
-        candidate = candidate_for(agent, lyapunov, bench.plant)
+        bench.controller.refuse_used_seeds(seeds)
+        candidate = candidate_for(bench.controller, lyapunov, bench.plant)
         first = list(bench.play(seeds[:_RESPONSE_EPISODES], keep=TRACKING))
         rest = bench.play(seeds[_RESPONSE_EPISODES:])
         stability = weigh(bench, itertools.chain(first, rest), candidate)

@@ -19,8 +19,8 @@ from slc.algos.fields import Whole, valid
 from slc.analysis import figures
 from slc.analysis.attraction import Points
 from slc.analysis.criteria import criteria_from
+from slc.analysis.evaluation import MAX_EPISODES, seeds_for
 from slc.analysis.ledger import criteria_of
-from slc.analysis.trials import MAX_EPISODES, seeds_for
 from slc.analysis.verdict import CAVEAT
 from slc.errors import SettingsError
 from slc.ownership import replaceable, write_sealed

@@ -41,7 +41,7 @@ def test_two_state_lqr_matches_the_closed_form():
 
 
 def test_clipped_lqr_on_the_cart_pole_passes_without_a_lyapunov_function():
-    result = slc.check_stability(slc.plants.CartPoleCost().lqr(), CARTPOLE)
+    result = slc.check_stability(slc.plants.CartPoleCost().lqr().__call__, CARTPOLE)
     assert result.stable
     assert (result.steps, result.alpha3) == (500, None)
     assert "rests on the other evidence" in str(result)

@@ -1,0 +1,132 @@
+"""The one kind of thing that analysis takes, whether it was an agent, an LQR or a function."""
+
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from slc.agents.agent import Agent
+from slc.algos.controller import NO_MEMORY, ControlLaw
+from slc.algos.ops import Arithmetic, Array
+from slc.algos.regulator import Regulator
+from slc.errors import PlantError, SettingsError
+from slc.plants.adapter import AdaptedPlant
+from slc.plants.regulation import Lqr
+from slc.plants.source import PlantSource
+from slc.runs.config import Config
+from slc.runs.resolving import require_same_spaces
+from slc.training.episodes import PlainController
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """A candidate Lyapunov function, on rows of flat observations."""
+
+    name: str
+    function: Callable[[np.ndarray], np.ndarray]
+
+
+@dataclass(frozen=True, eq=False)
+class Controller:
+    """A controller, with what it knows of its plant and of itself."""
+
+    acts: ControlLaw | PlainController
+    """What plays the episodes, in NumPy."""
+    law: ControlLaw | None = None
+    """The same over any `xp`. A custom network and a plain function have none."""
+    regulator: Regulator | None = None
+    """The linear feedback that it equals near its goal, if that is known."""
+    env: Any = None
+    config: Config | None = None
+    """Of the run that trained it."""
+    candidate: Candidate | None = None
+    why_no_candidate: str = "There is no Lyapunov function"
+
+    def source(self, env: Any = None) -> PlantSource:
+        """The plant that was asked for, or else the controller's own, as that was made."""
+        env = self.env if env is None else env
+        if self.config is not None:
+            return self.config.plant_source(env)
+        if env is None:
+            raise SettingsError("This controller does not know its plant. Pass env.")
+        return PlantSource(env)
+
+    @contextmanager
+    def plant(self, env: Any = None) -> Iterator[AdaptedPlant]:
+        """One such plant, which is known to fit the controller. It is closed afterwards."""
+        with closing(self.source(env).make()) as plant:
+            if self.config is not None:
+                require_same_spaces(self.config, plant)
+            elif self.regulator is not None:
+                _require_same_sizes(self.regulator, plant)
+            yield plant
+
+    @property
+    def opt_type(self) -> str | None:
+        return None if self.config is None else self.config.settings.opt_type
+
+    def refuse_used_seeds(self, seeds: range) -> None:
+        if self.config is None or self.config.settings.seed is None:
+            return
+        first, count = self.config.first_seed("test"), self.config.settings.num_test_episodes
+        if max(seeds.start, first) < min(seeds.stop, first + count):
+            raise SettingsError(
+                "These seeds include the test episodes that picked this policy, so they cannot "
+                "also certify it. Choose another seed."
+            )
+
+
+Controllable = Controller | Agent | Lqr | Callable[[Any], Any]
+
+
+def as_controller(given: Controllable) -> Controller:
+    if isinstance(given, Controller):
+        return given
+    if isinstance(given, Agent):
+        return _of_agent(given)
+    if isinstance(given, Lqr):
+        law = Regulator(given.K, given.phi.center, given.equilibrium_action, given.low, given.high)
+        return Controller(law, law, law, candidate=Candidate("the LQR's cost-to-go", given.phi))
+    if not callable(given):
+        raise SettingsError(
+            "Expected an agent, or a function from an observation to an action, "
+            f"not a {type(given).__name__}. A run's agent is run.agent, or slc.load(folder)."
+        )
+    return Controller(PlainController(given))
+
+
+@dataclass(frozen=True)
+class _CustomPolicy:
+    """A user's network, which runs only on NumPy's arrays."""
+
+    policy: Callable[[np.ndarray], np.ndarray]
+    first_memory = NO_MEMORY
+
+    def __call__(self, memory: Array, observation: Array, xp: Arithmetic) -> tuple[Array, Array]:
+        return memory, self.policy(observation)
+
+
+def _of_agent(agent: Agent) -> Controller:
+    config, candidate, why = agent.config, None, Controller.why_no_candidate
+    if config.settings.is_lyapunov:
+        candidate = Candidate("the critic L", agent.flat_value)
+    elif agent.prior is not None:
+        candidate = Candidate("Φ", agent.prior)
+    elif config.algorithm.has_prior:
+        why = "The run's custom Φ was not passed again as phi"
+    elif config.settings.opt_type == "maximize":
+        why = 'A critic trained with opt_type="maximize" is no Lyapunov function'
+    acts = agent.law or _CustomPolicy(agent.policy)
+    return Controller(acts, agent.law, agent.regulator, agent.env, config, candidate, why)
+
+
+def _require_same_sizes(regulator: Regulator, plant: AdaptedPlant) -> None:
+    actions, states = regulator.gain.shape
+    readings = states + len(regulator.angles) * regulator.on_circle
+    if (readings, actions) != (plant.obs_size, len(plant.fit.low)):
+        raise PlantError(
+            f"This LQR takes {readings} observation(s) and gives {actions} action(s), but "
+            f"{plant.name} has {plant.obs_size} and {len(plant.fit.low)}."
+        )
