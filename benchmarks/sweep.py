@@ -12,7 +12,6 @@ from pathlib import Path
 from benchmarks.timing import command
 from slc.experiments import sweep
 from slc.experiments.task import RESULT, Result
-from slc.runs.progress import PROGRESS
 from slc.training.machine import available_cores
 
 
@@ -35,8 +34,7 @@ def bookkeeping(folder: Path) -> None:
     file.write_text(f"batch_size: {sizes}\nseed: {seeds}\nout: {json.dumps(str(folder / 'large'))}")
     for run in sweep(file, dry_run=True, quiet=True).runs:
         run.dir.mkdir(parents=True)
-        (run.dir / PROGRESS).touch()
-        (run.dir / RESULT).write_text(json.dumps(asdict(Result(run.seed, 0, "stable", 1, 1.0, 0))))
+        (run.dir / RESULT).write_text(json.dumps(asdict(Result(run.seed, 0, "stable", 1, 1.0))))
     print(f"slc --version (the floor)  {command('--version'):6.1f} s")
     print(f"listing 1,000 runs  {command('sweep', file, '--dry-run'):6.1f} s")
     print(f"summarising 1,000 runs  {command('sweep', file):6.1f} s")

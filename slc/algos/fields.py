@@ -12,6 +12,7 @@ from slc.algos.overriding import by_role
 from slc.errors import SettingsError, unknown
 
 MAX_WIDTH, MAX_DEPTH = 8192, 32
+DOTTED_THOUSANDS = re.compile(r"[1-9]\d{0,2}\.\d{3}")
 _AMBIGUOUS = (
     "that is ambiguous, since countries use separators differently. Write one number, with none "
     "between thousands and a point before decimals, such as 12500 or 0.5"
@@ -38,7 +39,7 @@ def _number(value: Any) -> Any:
 
 
 def _whole(value: Any) -> Any:
-    if isinstance(value, str) and re.fullmatch(r"\s*[1-9]\d{0,2}\.\d{3}\s*", value):
+    if isinstance(value, str) and DOTTED_THOUSANDS.fullmatch(value.strip()):
         raise ValueError(_AMBIGUOUS)
     return _number(value)
 

@@ -12,7 +12,7 @@ _ROLES = {
     "output_activation": ("actor",),
 }
 """The networks that one value stands for."""
-BY_KEY = (*_ROLES, "env_kwargs")
+BY_KEY = (*_ROLES, "env_kwargs", "criteria")
 """The settings that are overridden key by key."""
 
 

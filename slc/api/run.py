@@ -83,7 +83,7 @@ def run(
             start, settings = _borrow(algorithm, backend, settings, keywords, env, plant, custom)
         config = configure(algorithm, backend, settings, source, plant, custom)
         prior = prior_from(config.settings.given_phi) if algorithm.needs_phi(settings) else None
-        sample = take_sample(plant) if settings.until else None
+        sample = take_sample(source, plant) if settings.until else None
         trainer = Trainer(Job(config, env, prior, custom), source, plant, stack, start)
         folder = folder or new_folder(settings.exp_name or f"{algorithm.name}_{plant.name}")
         stack.enter_context(held(folder))
@@ -129,7 +129,7 @@ def resume(
         plant = stack.enter_context(closing(source.make()))
         _require_same_plant(config, plant)
         config = _on_plant(config, source, plant)
-        sample = take_sample(plant) if settings.until else None
+        sample = take_sample(source, plant) if settings.until else None
         trainer = Trainer(Job(config, env, prior, custom), source, plant, stack)
         trainer.carry_on(path)
         if sample is None:

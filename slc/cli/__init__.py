@@ -2,6 +2,8 @@
 
 import atexit
 import gc
+import io
+import sys
 import warnings
 from typing import Any
 
@@ -10,10 +12,17 @@ import click
 from slc import __version__
 from slc.cli import evidence, experiments, running
 from slc.errors import Interrupted, SlcError
+from slc.runs.printing import SPELL_OUT
 
 
 class _Commands(click.Group):
     """Shows a user's mistake, or a warning, as one message with no traceback."""
+
+    def main(self, *args: Any, **keywords: Any) -> Any:
+        for stream in (sys.stdout, sys.stderr):
+            if isinstance(stream, io.TextIOWrapper) and not stream.encoding.startswith("utf"):
+                stream.reconfigure(errors=SPELL_OUT)
+        return super().main(*args, **keywords)
 
     def invoke(self, ctx: click.Context) -> Any:
         with warnings.catch_warnings():

@@ -6,11 +6,11 @@ from typing import Any
 import click
 
 from slc import experiments
-from slc.cli.flags import given, setting_flags
+from slc.cli.flags import PLANT_NAMES, WithSwitches, setting_flags, settings_given
 from slc.reporting import curves
 
 
-@click.command()
+@click.command(cls=WithSwitches)
 @click.argument("file", required=False, type=click.Path(path_type=Path))
 @click.option("--out", type=click.Path(), help="The sweep's folder. By default, runs/EXP_NAME.")
 @click.option("--dry-run", is_flag=True, help="Check the file and list the runs, one line each.")
@@ -18,7 +18,7 @@ from slc.reporting import curves
 @click.option("--ray", metavar="ADDRESS", help="Train on Ray: a cluster's address, auto or local.")
 @click.option("--algo", "--alg-name", help="The algorithms.")
 @click.option("--backend", help="The backends.")
-@click.option("--env", "--env-name", help="The plants, as ids or module:Id.")
+@click.option("--env", "--env-name", help=f"The plants, each as {PLANT_NAMES}.")
 @setting_flags
 @click.pass_context
 def sweep(ctx: click.Context, file: Path | None, **flags: Any) -> None:
@@ -31,7 +31,7 @@ def sweep(ctx: click.Context, file: Path | None, **flags: Any) -> None:
         raise click.UsageError("Give an experiment file, or at least --algo.")
     if flags["dry_run"]:
         flags["quiet"] = False  # the list is all that a dry run gives
-    if experiments.sweep(file, **given(flags)).failures:
+    if experiments.sweep(file, **settings_given(flags, single=False)).failures:
         ctx.exit(1)
 
 

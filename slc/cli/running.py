@@ -8,20 +8,31 @@ import click
 
 import slc
 from slc.api.run import DEFAULT_ENV
-from slc.cli.flags import env_option, folder_argument, given, phi_option, setting_flags
+from slc.cli.flags import (
+    PLANT_NAMES,
+    WithSwitches,
+    env_option,
+    folder_argument,
+    given,
+    phi_option,
+    setting_flags,
+    settings_given,
+)
 from slc.deployment.exporting import FORMATS
 
 
-@click.command(help=f"Train a controller. ALGO is one of {', '.join(slc.algorithms())}.")
+@click.command(
+    cls=WithSwitches, help=f"Train a controller. ALGO is one of {', '.join(slc.algorithms())}."
+)
 @click.argument("algo", default="latc")
 @click.option("--backend", default="tf2", show_default=True, help="tf2 or pytorch.")
-@click.option("--env", default=DEFAULT_ENV, show_default=True, help="A Gymnasium id, or module:Id.")
+@click.option("--env", default=DEFAULT_ENV, show_default=True, help=f"As {PLANT_NAMES}.")
 @click.option(
     "--out", type=click.Path(), help="The run's folder. By default, a new one under runs/."
 )
 @setting_flags
 def train(algo: str, **flags: Any) -> None:
-    slc.run(algo, **given(flags))
+    slc.run(algo, **settings_given(flags, single=True))
 
 
 @click.command()

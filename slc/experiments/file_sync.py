@@ -1,9 +1,8 @@
 """Files on their way between machines that share no file system."""
 
-import site
 import sys
-import sysconfig
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -11,10 +10,14 @@ import gymnasium as gym
 
 from slc.atomic import atomic_file
 from slc.errors import RunFolderError, SettingsError
-from slc.experiments.plan import Variant
 from slc.experiments.task import RESULT
+from slc.experiments.variant import Variant
+from slc.plants.lookup import is_installed_place, module_name_of
 from slc.runs.checkpoint import STATE
 from slc.runs.config import CONFIG
+from slc.runs.history import append
+from slc.runs.progress import PROGRESS, keep_edited_progress
+from slc.runs.tensorboard import EVENT_FILES
 
 MAX_CODE_BYTES = 100_000_000
 Parcel = Mapping[str, bytes | None]
@@ -42,16 +45,29 @@ def unpack(parcel: Parcel, folder: Path) -> None:
     def turn(name: str) -> tuple[bool, int]:
         return parcel[name] is None, _LAST.index(name) if name in _LAST else -1
 
+    if PROGRESS in parcel:
+        with suppress(PermissionError):
+            keep_edited_progress(folder)
     for name in sorted(parcel, key=turn):
         path, content = folder / name, parcel[name]
         if not path.resolve().is_relative_to(folder.resolve()):
             raise RunFolderError(f"A worker sent {name!r}, which lies outside {folder}.")
-        if content is None:
-            path.unlink(missing_ok=True)
-        else:
-            path.parent.mkdir(parents=True, exist_ok=True)
-            with atomic_file(path) as file:
-                file.write(content)
+        try:
+            _put(path, content)
+        except PermissionError:  # a reader holds it, on Windows
+            if content is not None and name != PROGRESS:
+                raise
+
+
+def _put(path: Path, content: bytes | None) -> None:
+    if content is None:
+        path.unlink(missing_ok=True)
+    elif path.match(EVENT_FILES) and path.exists() and content.startswith(old := path.read_bytes()):
+        append(path, content[len(old) :])  # TensorBoard follows the file that it has open
+    else:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with atomic_file(path, patience=0 if path.name == PROGRESS else None) as file:
+            file.write(content)
 
 
 def user_code(variants: Iterable[Variant]) -> Parcel:
@@ -61,9 +77,8 @@ def user_code(variants: Iterable[Variant]) -> Parcel:
     """
     named = {_module_of(part) for v in variants for part in (v.env, *v.keywords.values())}
     places = {name: place for name in list(sys.modules) if (place := _place(name))}
-    installed = [sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages()]
     roots = {places[name].parent for name in named & places.keys() - {"slc"}}
-    roots = {root for root in roots if not any(map(root.is_relative_to, installed))}
+    roots = {root for root in roots if not is_installed_place(root)}
     files: dict[str, Path] = {}
     for name, place in places.items():
         if place.parent in roots and name not in ("slc", "__main__", "__mp_main__"):
@@ -81,7 +96,8 @@ def _module_of(part: Any) -> str:
     if isinstance(part, str) and part in gym.registry:
         part = gym.registry[part].entry_point
     part = getattr(part, "func", part)
-    name = part.partition(":")[0] if isinstance(part, str) and ":" in part else None
+    is_named = isinstance(part, str) and ":" in part
+    name = module_name_of(part.rpartition(":")[0]) if is_named else None
     return str(name or getattr(part, "__module__", "")).partition(".")[0]
 
 

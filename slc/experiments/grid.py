@@ -1,21 +1,21 @@
 """From the keys of a file and the flags on top of it to the values that each setting takes."""
 
-import re
+import unicodedata
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from slc.algos.overriding import BY_KEY, TAKES_NONE, merged, overlay
 from slc.errors import SettingsError, unknown
-from slc.experiments.yaml_file import Text, parse
+from slc.experiments.values import Key, dotted, listed
+from slc.experiments.yaml_file import Text, plain_key
 from slc.registry import REGISTRY
 from slc.runs.keywords import LOGGER_KEYS, NETWORK_KEYS, TRACKER_KEYS, setting_names
 
 MAX_RUNS = 10_000
 
-Key = tuple[Any, ...]
-"""A setting's name, then the keys that lead to a value inside it."""
 Grid = dict[Key, list[Any]]
 
 _SYNONYMS = {
@@ -27,14 +27,11 @@ _SYNONYMS = {
     **LOGGER_KEYS,
 }
 UNUSED_KEYS = tuple(key for key in TRACKER_KEYS if key != "backend")
-_NEVER_VARIED = ("exp_name", "out", "datestamp", *UNUSED_KEYS)
+_NEVER_VARIED = ("exp_name", "out", "datestamp", "criteria", *UNUSED_KEYS)
 _KNOWN = {"algo", "backend", "env", "preset", "epochs", "actor_critic", *_NEVER_VARIED}.union(
     *map(setting_names, REGISTRY.values())
 )
 _GROUPS = ("ac_kwargs", "logger_kwargs")
-_ROLES = ("actor", "critic")
-# Brackets hold their commas and spaces, so "[64, 64] [256, 256]" is two values.
-_TOKEN = re.compile(r"(?:\[[^\[\]]*\]|\([^()]*\)|[^\s,])+")
 
 
 def grid_of(entries: Mapping[Any, Any], from_file: bool) -> Grid:
@@ -43,47 +40,40 @@ def grid_of(entries: Mapping[Any, Any], from_file: bool) -> Grid:
     for key, value in _leaves(entries):
         if key in grid:
             raise SettingsError(f"Duplicate key {dotted(key)}: two spellings or places give it.")
+        if from_file and key == ("out",) and isinstance(value, str) and not Path(value).exists():
+            value = unicodedata.normalize("NFC", value)  # as the file's editor chose to save it
         values = [value] if key[0] in _NEVER_VARIED else _values(key, value, from_file)
-        if values and (len(values) > 1 or values[0] is not None or _takes_none(key, value)):
+        if values and (
+            len(values) > 1 or values[0] is not None or _takes_none(key, value, from_file)
+        ):
             grid[key] = values
     return grid
 
 
 def overridden(base: Grid, override: Grid) -> Grid:
-    """`base` with `override` on top. Either length replaces both."""
-    replaced = {("steps",), ("epochs",)} if override.keys() & {("steps",), ("epochs",)} else set()
-    replaced |= {key for key in base for other in override if key[: len(other)] == other}
-    return {key: values for key, values in base.items() if key not in replaced} | override
+    """`base` with `override` on top."""
+    settings = overlay(nested(base), nested(override))
+    return dict(leaf for name, value in settings.items() for leaf in _inside((name,), value))
 
 
 def nested(choice: Mapping[Key, Any]) -> dict[str, Any]:
-    """One value for each key, as the keywords of a run."""
-    keywords: dict[str, Any] = {}
-    for (*path, last), value in sorted(choice.items(), key=lambda item: len(item[0])):
-        place = keywords
-        for name in path:
-            below = place.get(name)
-            if not isinstance(below, dict):
-                # One value for both networks, of which a flag overrides one.
-                shared = below is not None and name in ("hidden_sizes", "activation")
-                below = dict.fromkeys(_ROLES, below) if shared else {}
-            place[name] = place = dict(below)
-        place[last] = value
+    """What each key has, in the shape of a run's keywords."""
+    keywords: dict[str, Any] = dict.fromkeys(name for name, *_ in choice)
+    for (name, *path), value in sorted(choice.items(), key=lambda item: len(item[0])):
+        for key in reversed(path):
+            value = {key: value}
+        keywords[name] = merged(name, keywords[name], value)
     return keywords
-
-
-def dotted(key: Key) -> str:
-    return ".".join(map(str, key))
 
 
 def _leaves(entries: Mapping[Any, Any]) -> Iterator[tuple[Key, Any]]:
     for given, value in entries.items():
-        name = _plain(given)
+        name = plain_key(given)
         if name in _GROUPS:
             if not isinstance(value, Mapping | None):
                 raise SettingsError(f"Bad {given}={value!r:.200}: should be a mapping.")
             if name == "ac_kwargs":
-                for inner in {*map(_plain, value or ())} - {*NETWORK_KEYS}:
+                for inner in {*map(plain_key, value or ())} - {*NETWORK_KEYS}:
                     raise unknown("key in ac_kwargs", inner, NETWORK_KEYS)
             yield from _leaves(value or {})
         elif (name := _SYNONYMS.get(name, name)) in _KNOWN:
@@ -93,27 +83,26 @@ def _leaves(entries: Mapping[Any, Any]) -> Iterator[tuple[Key, Any]]:
 
 
 def _inside(key: Key, value: Any) -> Iterator[tuple[Key, Any]]:
-    if isinstance(value, Mapping) and value and key[0] in (*NETWORK_KEYS, "env_kwargs"):
+    if isinstance(value, Mapping) and value and key[0] in BY_KEY:
         for name, inner in value.items():
-            yield from _inside((*key, name if key[0] == "env_kwargs" else _plain(name)), inner)
+            is_users = key[0] == "env_kwargs" or len(key) > 1
+            yield from _inside((*key, name if is_users else plain_key(name)), inner)
     else:
         yield key, value
 
 
-def _plain(name: Any) -> str:
-    return str(name).strip().lower().replace("-", "_")
-
-
-def _takes_none(key: Key, value: Any) -> bool:
-    """`max_grad_norm: none` switches clipping off, where a blank means the default."""
-    return isinstance(value, str) and (key[0] == "max_grad_norm" or key[0] == "env_kwargs")
+def _takes_none(key: Key, value: Any, from_file: bool) -> bool:
+    """`max_grad_norm: none` switches clipping off, where a blank in a file means the default."""
+    if isinstance(value, str):
+        return key[0] in (*TAKES_NONE, "env_kwargs")
+    return key[0] in TAKES_NONE and not from_file
 
 
 def _values(key: Key, value: Any, from_file: bool) -> list[Any]:
     if isinstance(value, Text):
         return [str(value)]
     if isinstance(value, str):
-        return _listed(key, value.strip(), from_file)
+        return listed(key, value.strip(), from_file)
     if not isinstance(value, list | tuple | range | np.ndarray):
         return [value]
     if len(value) > MAX_RUNS:
@@ -133,39 +122,3 @@ def _values(key: Key, value: Any, from_file: bool) -> list[Any]:
     if not items:
         raise SettingsError(f"{dotted(key)} is an empty list, which leaves no run.")
     return items
-
-
-def _listed(key: Key, text: str, from_file: bool) -> list[Any]:
-    """The values in text with commas or spaces."""
-    if key == ("start_policy",) and text and Path(text).expanduser().is_dir():
-        return [text]
-    tokens = _TOKEN.findall(text)
-    if key[0] == "hidden_sizes" and len(tokens) > 1 and all(map(str.isdigit, tokens)):
-        if not from_file:
-            return [text]  # as `slc train` reads it
-        raise SettingsError(
-            f"Bad {dotted(key)}={text!r:.200}: write [{', '.join(tokens):.200}] for one network, "
-            'or "[64] [64, 64]" to try several.'
-        )
-    if re.search(r"\d,0\d", text) or (key != ("seed",) and re.fullmatch(r"-?0,\d+(e-?\d+)?", text)):
-        raise SettingsError(
-            f"Bad {dotted(key)}={text!r:.200}: a comma separates values. Write a number as 0.001 "
-            "or 10000, and put a space after a comma between two."
-        )
-    return [_typed(key, token) for token in tokens]
-
-
-def _typed(key: Key, token: str) -> Any:
-    """The settings read their own text. The plant's keywords have no types to read it by."""
-    if token.lower() in ("none", "null"):
-        return None
-    if key[0] != "env_kwargs":
-        return token
-    cast = re.fullmatch(r"(int|float)\((.*)\)", token)
-    try:
-        if cast:
-            return int(float(cast[2])) if cast[1] == "int" else float(cast[2])
-        value = parse(token)
-    except (ValueError, OverflowError):
-        return token
-    return value if isinstance(value, int | float | list) else token

@@ -1,10 +1,7 @@
 """The runs that a grid stands for, each checked and given its folder before anything trains."""
 
-import copy
 import dataclasses
-import hashlib
 import itertools
-import json
 import math
 import time
 import warnings
@@ -15,42 +12,25 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import cloudpickle
+from pydantic_core import to_jsonable_python
 
 from slc.algos.fields import valid
-from slc.algos.settings import INCIDENTAL, Settings, checked
+from slc.algos.overriding import overlay
+from slc.algos.settings import Settings, checked
+from slc.analysis.criteria import criteria_from
 from slc.api.run import DEFAULT_ENV
 from slc.backends import backend_name
 from slc.errors import SettingsError, SlcError
-from slc.experiments.grid import (
-    MAX_RUNS,
-    UNUSED_KEYS,
-    Grid,
-    Key,
-    dotted,
-    grid_of,
-    nested,
-    overridden,
-)
+from slc.experiments.defaults import SweepNotes, read_notes
+from slc.experiments.grid import MAX_RUNS, UNUSED_KEYS, Grid, grid_of, nested, overridden
+from slc.experiments.values import Key, dotted
+from slc.experiments.variant import Variant, fingerprint, folders_for
 from slc.experiments.yaml_file import read_experiment
 from slc.plants.phi import choose_phi
-from slc.plants.source import PlantSource
-from slc.registry import REGISTRY, Algorithm, find_algorithm
+from slc.registry import REGISTRY, Algorithm, algorithm_of_module, find_algorithm
 from slc.runs.config import read_json
 from slc.runs.folder import safe_name
-from slc.runs.keywords import choose_networks, setting_names, settings_for
-
-
-@dataclass(frozen=True)
-class Variant:
-    """What the runs of several seeds share. `keywords` are those of `slc.run`."""
-
-    label: str
-    algo: str
-    backend: str
-    env: Any
-    keywords: dict[str, Any] = dataclasses.field(repr=False)
-    settings: Any = dataclasses.field(repr=False)
+from slc.runs.keywords import NETWORK_KEYS, choose_networks, setting_names, settings_for
 
 
 @dataclass(frozen=True)
@@ -89,14 +69,20 @@ def _plan(base: Grid, flags: Grid, name: str | None) -> tuple[Path, list[Planned
     if size > MAX_RUNS:
         raise SettingsError(f"That is {size:,} runs, and a sweep's limit is {MAX_RUNS:,}.")
     seeds = list(dict.fromkeys(checked(Settings, {"seed": s}).seed or 0 for s in seeds))
-    variants = _variants(grid, backend_is_forced=("backend",) in flags)
+    variants = _variants(grid, read_notes(folder), backend_is_forced=("backend",) in flags)
     _try_plants(list(variants.values()))
-    # A variant keeps its folder when the grid grows around it, and its label with that.
-    existing = {path.name.rpartition("-")[2]: path for path in folder.glob("*-*") if path.is_dir()}
-    runs = []
-    for mark, variant in variants.items():
-        parent = existing.get(mark, folder / f"{safe_name(variant.label)}-{mark}")
-        runs += [PlannedRun(variant, seed, parent / f"seed_{seed}") for seed in seeds]
+    runs = [
+        PlannedRun(variants[mark], seed, parent / f"seed_{seed}")
+        for mark, parent in folders_for(folder, variants).items()
+        for seed in seeds
+    ]
+    if kept := {k: v for variant in variants.values() for k, v in variant.defaults.items()}:
+        warnings.warn(
+            f"{folder} keeps the defaults that it began with: "
+            f"{', '.join(f'{k}={name_of(v)}' for k, v in kept.items())}. "
+            "For today's, give the sweep another folder.",
+            stacklevel=4,
+        )
     if unused:
         warnings.warn(f"slc does not act on {', '.join(unused)}.", stacklevel=4)
     return folder, runs
@@ -117,7 +103,7 @@ def _sweep_folder(grid: Grid, name: str | None) -> Path:
     return folder
 
 
-def _variants(grid: Grid, backend_is_forced: bool) -> dict[str, Variant]:
+def _variants(grid: Grid, notes: SweepNotes, backend_is_forced: bool) -> dict[str, Variant]:
     """{fingerprint: variant}, so that two spellings of one variant count once."""
     names, backends = grid.pop(("algo",), ["latc"]), grid.pop(("backend",), ["tf2"])
     pairs = {}
@@ -134,7 +120,7 @@ def _variants(grid: Grid, backend_is_forced: bool) -> dict[str, Variant]:
         own_axes = {key: values for key, values in axes.items() if key[0] not in foreign}
         for values in itertools.product(*own_axes.values()):
             choice = dict(zip(own_axes, values, strict=True))
-            variant = _variant(algorithm, backend, choice, any(a.has_prior for a in used))
+            variant = _variant(algorithm, backend, choice, notes, any(a.has_prior for a in used))
             words = [variant.algo, *[backend] * (len({b for _, b in pairs}) > 1)]
             words += [
                 _word(key, value)
@@ -142,7 +128,7 @@ def _variants(grid: Grid, backend_is_forced: bool) -> dict[str, Variant]:
                 if len(axes[key]) > 1 and (key[0] != "phi" or "phi" in variant.keywords)
             ]
             labelled = dataclasses.replace(variant, label=" ".join(words))
-            variants.setdefault(_fingerprint(variant), labelled)
+            variants.setdefault(fingerprint(variant), labelled)
     uses = Counter(variant.label for variant in variants.values())  # two lambdas share a name
     return {
         mark: dataclasses.replace(v, label=f"{v.label} #{i}") if uses[v.label] > 1 else v
@@ -164,14 +150,22 @@ def _algorithm(name: Any) -> tuple[Algorithm, str | None]:
 
 
 def _variant(
-    algorithm: Algorithm, backend: str, choice: Mapping[Key, Any], phi_has_owner: bool
+    algorithm: Algorithm,
+    backend: str,
+    choice: Mapping[Key, Any],
+    notes: SweepNotes,
+    phi_has_owner: bool,
 ) -> Variant:
     keywords = nested(choice)
+    criteria = _criteria(keywords.pop("criteria", {}))
     env, network = keywords.pop("env", None) or DEFAULT_ENV, keywords.pop("actor_critic", None)
     if isinstance(network, str):
         algorithm, network = _built_in(algorithm, network), None
     algorithm, custom, plain = choose_networks(algorithm, network, keywords)
-    settings = settings_for(algorithm, plain)
+    defaults = notes.outdated(algorithm, plain.get("preset"))
+    if plain.get("start_policy"):
+        defaults.pop("start_steps", None)  # such a run has a default of its own
+    settings = settings_for(algorithm, overlay(defaults, plain))
     if plain.get("phi") is not None and not algorithm.needs_phi(settings):
         if not phi_has_owner:
             raise SettingsError("ppo uses phi only with reward: decrease.")
@@ -179,14 +173,31 @@ def _variant(
         settings = dataclasses.replace(settings, phi=None)  # type: ignore[call-arg]
     if custom is not None:
         keywords["actor_critic"] = network
-    return Variant("", algorithm.name, backend, env, keywords, settings)
+    # A custom class, or the run that is started from, has networks of its own.
+    shape = (*NETWORK_KEYS, *["normalize"] * bool(settings.start_policy))
+    idle = shape if custom or settings.start_policy else ()
+    given = overlay(defaults, keywords)
+    defaults = {
+        name: value
+        for name, value in defaults.items()
+        if name not in idle and name in given and (given[name] is value or name in NETWORK_KEYS)
+    }
+    return Variant("", algorithm.name, backend, env, keywords, settings, criteria, defaults)
+
+
+def _criteria(given: Any) -> dict[str, Any]:
+    """Checked, and as JSON gives them back."""
+    if not isinstance(given, Mapping):
+        raise SettingsError(
+            f"Bad criteria={given!r:.200}: should be a mapping, such as {{max_failure_rate: 0.1}}."
+        )
+    values = to_jsonable_python(criteria_from(dict(given)), inf_nan_mode="constants")
+    return {name: values[name] for name in given}
 
 
 def _built_in(algorithm: Algorithm, class_name: str) -> Algorithm:
-    for other in REGISTRY.values():
-        named = other.module.lower() == class_name.rpartition(".")[2].lower()
-        if named and other.family is algorithm.family:
-            return other
+    if other := algorithm_of_module(class_name, algorithm.family):
+        return other
     raise SettingsError(
         f"Bad actor_critic={class_name!r}: that is no built-in network of {algorithm.name}. "
         "Pass a class of your own to slc.sweep."
@@ -205,25 +216,6 @@ def _word(key: Key, value: Any) -> str:
     return name_of(value) if key == ("env",) else f"{shown}={name_of(value)}"
 
 
-def _fingerprint(variant: Variant) -> str:
-    """Differs whenever the results could, so that a rerun never passes old runs off as new."""
-    settings = {k: v for k, v in vars(variant.settings).items() if k not in INCIDENTAL}
-    if "actor_critic" in variant.keywords:
-        settings["network"] = {k: v for k, v in variant.keywords.items() if k not in INCIDENTAL}
-    env = variant.env.lower() if isinstance(variant.env, str) else variant.env
-    try:
-        text = json.dumps(
-            [variant.algo, variant.backend, env, settings],
-            sort_keys=True,
-            default=lambda v: str(v) if isinstance(v, Path) else cloudpickle.dumps(v).hex(),
-        )
-    except TypeError as error:
-        raise SettingsError(
-            f"The plant or a setting cannot be sent to a worker: {error}."
-        ) from None
-    return hashlib.sha256(text.encode()).hexdigest()[:10]
-
-
 def _try_plants(variants: list[Variant]) -> None:
     """Make each plant once, and try on it what the runs will ask of it."""
     tried = set()
@@ -236,10 +228,7 @@ def _try_plants(variants: list[Variant]) -> None:
         tried.add(case)
         key = "env_name"
         try:
-            # On a copy, since using an instance would change its fingerprint.
-            source = PlantSource(
-                copy.deepcopy(variant.env), settings.env_kwargs, settings.max_ep_len
-            )
+            source = variant.source()
             key = "env_name or env_kwargs" if settings.env_kwargs else key
             with closing(source.make()) as plant:
                 key = "phi"

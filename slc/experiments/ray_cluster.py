@@ -8,6 +8,7 @@ import shutil
 import socket
 import sys
 import tempfile
+import warnings
 from collections import Counter, deque
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -15,15 +16,15 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
-from slc.errors import MissingPackageError, SettingsError
+from slc.errors import MissingPackageError, SettingsError, absent_gpu
 from slc.experiments.file_sync import Mirror, Parcel, unpack, user_code
+from slc.experiments.mailbox import Mailbox
 from slc.experiments.plan import PlannedRun
 from slc.experiments.pool import Outcomes
 from slc.experiments.task import ATTEMPTS, carry_out, packed
 from slc.experiments.worker import thread_limits
 from slc.training.machine import available_cores
 
-_UNREAD_PARCELS = 64
 _installed: list[Parcel] = []
 """In a worker, the user's code that is already on its path."""
 
@@ -32,9 +33,8 @@ def on_ray(runs: Sequence[PlannedRun], address: str, count: int | None) -> Outco
     """A run whose worker dies starts again from the last checkpoint that came back."""
     sources = user_code({run.dir.parent: run.variant for run in runs}.values())
     with _connected(address) as ray:
-        from ray.util.queue import Queue
-
-        code, mail = ray.put(sources), Queue(_UNREAD_PARCELS, actor_options={"num_cpus": 0})
+        _require_gpus(ray, runs, address)
+        code, mail = ray.put(sources), Mailbox(ray)
         remote = ray.remote(num_cpus=1, max_retries=0, max_calls=0)(_in_worker)
         waiting, deaths = deque(runs), Counter[Path]()
         running: dict[Any, PlannedRun] = {}
@@ -52,10 +52,15 @@ def on_ray(runs: Sequence[PlannedRun], address: str, count: int | None) -> Outco
                     on_gpu = settings.device != "cpu"
                     order = packed(run), Mirror(run.dir).changes(), start, on_gpu
                     task = remote.options(num_gpus=int(on_gpu))
-                    running[task.remote(code, mail, str(run.dir), *order)] = run
+                    running[task.remote(code, mail.queue, str(run.dir), *order)] = run
                 ended, _ = ray.wait(list(running), timeout=0.2)
-                for folder, parcel in mail.get_nowait_batch(mail.qsize()):
-                    unpack(parcel, Path(folder))
+                if not mail.deliver():
+                    # A parcel holds only changes, so each run goes back to what has arrived.
+                    for reference in running:
+                        ray.cancel(reference, force=True)
+                    mail, ended = Mailbox(ray), []
+                    waiting.extendleft(running.values())
+                    running.clear()
                 for reference in ended:
                     run = running.pop(reference)
                     try:
@@ -70,7 +75,16 @@ def on_ray(runs: Sequence[PlannedRun], address: str, count: int | None) -> Outco
         finally:
             for reference in running:
                 ray.cancel(reference, force=True)
-            mail.shutdown(force=True)
+            mail.close()
+
+
+def _require_gpus(ray: Any, runs: Sequence[PlannedRun], address: str) -> None:
+    """Ray would wait for one without end, which is right only for a cluster that can grow."""
+    devices = {run.variant.settings.device for run in runs} - {"cpu"}
+    if devices and not ray.cluster_resources().get("GPU"):
+        if address == "local":
+            raise absent_gpu(min(devices), "Ray", 0)
+        warnings.warn("Ray has no GPU yet, so runs that need one wait for it.", stacklevel=1)
 
 
 def _in_worker(

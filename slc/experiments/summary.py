@@ -1,6 +1,7 @@
 """A sweep's results for each variant, as a table and as summary.csv."""
 
 import csv
+import hashlib
 import io
 from collections.abc import Mapping, Sequence
 from dataclasses import astuple, dataclass, fields
@@ -10,7 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from slc.analysis.verdict import NOT_SHOWN
-from slc.atomic import atomic_file
+from slc.atomic import atomic_file, keep_edited
 from slc.experiments.plan import PlannedRun, name_of
 from slc.experiments.task import SCORE_EPISODES, Result
 
@@ -78,7 +79,8 @@ def _row(runs: Sequence[PlannedRun], results: Sequence[Result]) -> VariantSummar
     )
 
 
-def write_summary(folder: Path, rows: Sequence[VariantSummary]) -> None:
+def write_summary(folder: Path, rows: Sequence[VariantSummary], last: str | None) -> str:
+    """Returns the file's SHA-256. `last` is that of the one written before."""
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
     writer.writerow(field.name for field in fields(VariantSummary))
@@ -88,8 +90,13 @@ def write_summary(folder: Path, rows: Sequence[VariantSummary]) -> None:
             f"'{cell}" if isinstance(cell, str) and cell.startswith(tuple("=+-@")) else cell
             for cell in astuple(row)
         )
-    with atomic_file(folder / SUMMARY) as file:
-        file.write(text.getvalue().encode())
+    path, content = folder / SUMMARY, text.getvalue().encode()
+    digest = hashlib.sha256(content).hexdigest()
+    if path.exists() and hashlib.sha256(path.read_bytes()).hexdigest() not in (last, digest):
+        keep_edited(path)
+    with atomic_file(path) as file:
+        file.write(content)
+    return digest
 
 
 def as_table(rows: Sequence[VariantSummary]) -> str:

@@ -1,6 +1,7 @@
 """Running a sweep: plan it, carry out what is not finished, and summarise."""
 
 import signal
+import sys
 import threading
 import warnings
 from collections.abc import Callable, Iterator, Mapping
@@ -10,12 +11,14 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from slc.errors import Interrupted, SettingsError
+from slc.experiments.defaults import SweepNotes, read_notes, write_notes
 from slc.experiments.plan import PlannedRun, plan
 from slc.experiments.pool import Outcomes, on_pool
 from slc.experiments.ray_cluster import on_ray
 from slc.experiments.summary import SUMMARY, VariantSummary, as_table, summarise, write_summary
 from slc.experiments.task import Result, stored_result
 from slc.runs.folder import held, refuse_existing_run
+from slc.runs.printing import printable
 
 _HOW_TO_RESUME = "Stopped. Run the same sweep again to skip what is finished and resume the rest."
 
@@ -62,12 +65,18 @@ def sweep(
         raise SettingsError(f"workers should be a whole number from 1, not {workers!r}.")
     folder, runs = plan(experiment, overrides)
     quiet = all(run.variant.settings.quiet for run in runs)
-    say: Callable[[str], None] = lambda text: None if quiet else print(text, flush=True)  # noqa: E731
+
+    def say(text: str) -> None:
+        if not quiet:
+            print(printable(text, sys.stdout), flush=True)
+
     if dry_run:
         say("\n".join(map(str, runs)))
         return Sweep(folder, runs, _finished(runs))
     refuse_existing_run(folder)
     with held(folder):
+        notes = read_notes(folder).including(run.variant.algo for run in runs)
+        write_notes(folder, notes)
         state = Sweep(folder, runs, _finished(runs))
         left = [run for run in runs if run.dir not in state.results]
         say(f"{len(runs):,} runs in {folder}: {len(state.results):,} finished, {len(left):,} to do")
@@ -76,7 +85,7 @@ def sweep(
                 _record(on_ray(left, ray, workers) if ray else on_pool(left, workers), state, say)
         finally:
             rows = state.summary
-            write_summary(folder, rows)
+            _save_summary(folder, rows, notes)
     say(f"\n{as_table(rows)}\n\nSummary: {folder / SUMMARY}")
     if state.failures:
         place, problem = next(iter(state.failures.items()))
@@ -87,14 +96,23 @@ def sweep(
     return state
 
 
+def _save_summary(folder: Path, rows: list[VariantSummary], notes: SweepNotes) -> None:
+    try:
+        notes.summary_sha256 = write_summary(folder, rows, notes.summary_sha256)
+    except PermissionError:
+        message = f"{folder / SUMMARY} is open in another program. Close it, and sweep again."
+        warnings.warn(message, stacklevel=3)
+    write_notes(folder, notes)
+
+
 def _finished(runs: list[PlannedRun]) -> dict[Path, Result]:
-    return {run.dir: result for run in runs if (result := stored_result(run.dir))}
+    return {run.dir: result for run in runs if (result := stored_result(run))}
 
 
 def _record(outcomes: Outcomes, state: Sweep, say: Callable[[str], None]) -> None:
     with _stopping_on_signals(), closing(outcomes):
         for run, problem in outcomes:
-            if problem is None and (result := stored_result(run.dir)):
+            if problem is None and (result := stored_result(run)):
                 state.results[run.dir] = result
                 news = f"score {result.score:.5g}, {result.seconds:.1f} s"
             else:

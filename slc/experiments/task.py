@@ -1,15 +1,19 @@
 """One run of a sweep, wherever it is carried out: start or resume it, then judge the result."""
 
 import json
+import math
 import traceback
-from dataclasses import asdict, dataclass
+from contextlib import closing
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
 import cloudpickle
 import gymnasium as gym
+from pydantic import TypeAdapter
 
 from slc.agents.result import Run
+from slc.algos.overriding import overlay
 from slc.analysis.evaluation import evaluate
 from slc.analysis.stability import check_stability
 from slc.analysis.verdict import STABLE
@@ -18,10 +22,11 @@ from slc.api.trainer import Callback
 from slc.atomic import atomic_file
 from slc.errors import SlcError
 from slc.experiments.plan import PlannedRun
-from slc.plants.source import PlantSource
-from slc.runs.config import CONFIG, read_config
+from slc.experiments.variant import Variant
+from slc.runs.checkpoint import STATE, saved_steps
+from slc.runs.config import CONFIG
 from slc.runs.keywords import NETWORK_KEYS
-from slc.runs.progress import PROGRESS
+from slc.runs.plant_sample import SAMPLE, take_sample, write_sample
 
 RESULT, ERROR = "result.json", "error.txt"
 SCORE_EPISODES = 20
@@ -41,21 +46,30 @@ class Result:
     """The stability check's: "stable", "not stable" or "not shown"."""
     steps: int
     seconds: float
-    log_bytes: int
-    """The size of progress.csv, which shows whether the run has been carried on since."""
+    criteria: dict[str, Any] = field(default_factory=dict)
+    """The keywords that the check was given."""
 
     @property
     def stable(self) -> bool:
         return self.verdict == STABLE
 
 
-def stored_result(folder: Path) -> Result | None:
-    """None unless the run is finished."""
+_RESULT = TypeAdapter(Result)
+
+
+def stored_result(planned: PlannedRun) -> Result | None:
+    """None unless the run is finished, and has been judged as it stands and by these criteria."""
+    folder = planned.dir
     try:
-        result = Result(**json.loads((folder / RESULT).read_bytes()))
-        return result if result.log_bytes == (folder / PROGRESS).stat().st_size else None
-    except (OSError, ValueError, TypeError):
+        result = _RESULT.validate_python(json.loads((folder / RESULT).read_bytes()))
+        can_go_on = (folder / STATE).exists()
+        if can_go_on and saved_steps(folder) != result.steps:
+            return None
+    except (OSError, ValueError):
         return None
+    # Without a sample of the plant, nothing says that the verdict is about today's plant.
+    unproven = result.stable and can_go_on and not (folder / SAMPLE).exists()
+    return None if unproven or result.criteria != planned.variant.criteria else result
 
 
 def packed(planned: PlannedRun) -> bytes:
@@ -74,7 +88,7 @@ def carry_out(
         planned, spec = cloudpickle.loads(task)
         if spec is not None:
             gym.registry[spec.id] = spec
-        result = _judged(_trained(planned, folder, callback, changes))
+        result = _judged(_trained(planned, folder, callback, changes), planned.variant)
         (folder / ERROR).unlink(missing_ok=True)
         with atomic_file(folder / RESULT) as file:
             file.write(json.dumps(asdict(result), indent=2).encode() + b"\n")
@@ -89,8 +103,10 @@ def _trained(
     planned: PlannedRun, folder: Path, callback: Callback | None, changes: dict[str, Any]
 ) -> Run:
     variant = planned.variant
-    keywords: dict[str, Any] = variant.keywords | {"seed": planned.seed, "quiet": True} | changes
+    keywords = overlay(variant.defaults, variant.keywords)
+    keywords |= {"seed": planned.seed, "quiet": True} | changes
     if not (folder / CONFIG).exists():
+        keywords["criteria"] = variant.criteria if variant.settings.until else None
         return run(
             variant.algo, variant.backend, variant.env, out=folder, callback=callback, **keywords
         )
@@ -99,21 +115,22 @@ def _trained(
     }
     if "actor_critic" in again:
         again["ac_kwargs"] = {key: keywords[key] for key in NETWORK_KEYS if key in keywords}
-    env, kwargs = variant.env, variant.settings.env_kwargs
-    if read_config(folder).env is None and kwargs:
-        # The run's folder could not keep these keywords, so the plant goes in with them applied.
-        env = PlantSource(env, kwargs).makers[0]
     device = keywords.get("device", "cpu")
-    return resume(folder, env=env, callback=callback, device=device, quiet=True, **again)
+    return resume(folder, env=variant.env, callback=callback, device=device, quiet=True, **again)
 
 
-def _judged(finished: Run) -> Result:
+def _judged(finished: Run, variant: Variant) -> Result:
+    source = finished.agent.config.plant_source(variant.env)
+    with closing(source.make()) as plant:
+        sample = take_sample(source, plant)
+    (finished.dir / RESULT).unlink(missing_ok=True)  # or the sample would vouch for it
+    write_sample(finished.dir, sample)
     episodes = evaluate(finished.agent, episodes=SCORE_EPISODES)
     return Result(
         score=float(episodes.returns.mean()),
         terminated=int(episodes.terminated.sum()),
-        verdict=check_stability(finished.agent).verdict,
-        steps=int(finished.history["TotalEnvInteracts"][-1]),
-        seconds=float(finished.history["Time"][-1]),
-        log_bytes=(finished.dir / PROGRESS).stat().st_size,
+        verdict=check_stability(finished.agent, **variant.criteria).verdict,
+        steps=saved_steps(finished.dir),
+        seconds=float(finished.history.get("Time", [math.nan])[-1]),
+        criteria=variant.criteria,
     )

@@ -1,6 +1,7 @@
 """Learning curves: a column of progress.csv, as its mean and spread over seeds."""
 
 import json
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -13,7 +14,8 @@ from slc.algos.settings import INCIDENTAL
 from slc.analysis.figures import save
 from slc.errors import RunFolderError, SettingsError, unknown
 from slc.plants.phi import CUSTOM
-from slc.runs.config import CONFIG, read_json
+from slc.runs.config import ADDED_SETTINGS, CONFIG, read_json
+from slc.runs.folder import VARIANT_FOLDER
 from slc.runs.history import HISTORY, STEPS
 from slc.runs.progress import PROGRESS, as_columns, read_progress
 
@@ -117,7 +119,10 @@ def _description(folder: Path) -> tuple[str, str, dict[str, Any]]:
     data = read_json(folder)
     if isinstance(data.get("settings"), dict):
         plant, name = data.get("plant_name"), data.get("algorithm")
-        settings = data["settings"] | {k: data.get(k) for k in ("backend", "actor_critic")}
+        settings = ADDED_SETTINGS | data["settings"]
+        settings |= {k: data.get(k) for k in ("backend", "actor_critic")}
+        variant = re.fullmatch(VARIANT_FOLDER, folder.resolve().parent.name)
+        settings["plant_version"] = int((variant and variant["plant"]) or 1)
         has_code = data.get("env", "") is None or settings.get("phi") == CUSTOM
         if has_code and folder.name.startswith("seed_"):
             # config.json cannot tell two functions apart, but a sweep's folders do.

@@ -21,6 +21,8 @@ from slc.runs.saves import ASIDE, SAVES
 from slc.runs.tensorboard import EVENT_FILES
 
 LEDGER = "stability.json"
+VARIANT_FOLDER = r".*-(?P<mark>[0-9a-f]{10})(\.(?P<plant>\d+))?"
+"""Its name in a sweep: a label, a fingerprint, and a count once the plant has been changed."""
 _FILES = (CONFIG, PROGRESS, HISTORY, STATE, PIECE_FILES, LEDGER, SAMPLE, EVENT_FILES)
 _LOCK = ".lock"
 

@@ -5,27 +5,33 @@ changes it, and takes no notice of a new comment.
 """
 
 from collections.abc import Mapping
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 import numpy as np
 
 from slc.errors import PlantError
 from slc.plants.adapter import AdaptedPlant
+from slc.plants.source import PlantSource
 from slc.runs.archive import read_tree, write_tree
 
 SAMPLE = "plant_sample.npz"
 Sample = Mapping[str, np.ndarray]
-_REPEATS, _STEPS = 2, 25
+_REPEATS, _STEPS = 3, 25
 """Episodes are short, so that an unstable plant cannot magnify rounding into a difference."""
 _EFFORTS = (1.0, 0.3, 0.03)
 """Each episode's share of the action range. The gentle ones last in a plant that fails early."""
 _OF_RANGE, _OF_SIZE, _OF_NOISE = 1e-4, 1e-6, 4.0
 
 
-def take_sample(plant: AdaptedPlant) -> Sample:
-    """A few seeded episodes under fixed actions. Each is repeated, to measure unseeded noise."""
-    episodes = [[_episode(plant, seed) for seed in range(len(_EFFORTS))] for _ in range(_REPEATS)]
+def take_sample(source: PlantSource, plant: AdaptedPlant) -> Sample:
+    """A few seeded episodes under fixed actions, repeated on copies to measure unseeded noise."""
+    copies = source.copies(_REPEATS, plant)
+    with ExitStack() as stack:
+        for copy in copies[1:]:
+            stack.callback(copy.close)
+        repeats = (copies * _REPEATS)[:_REPEATS]
+        episodes = [[_episode(copy, seed) for seed in range(len(_EFFORTS))] for copy in repeats]
     facts = np.array([plant.max_steps, *plant.fit.low, *plant.fit.high], float)
     return {"transitions": np.array(episodes), "limits": facts}
 

@@ -171,3 +171,74 @@ def test_the_shipped_files_compare_two_algorithms_over_seeds(path):
     runs = sweep(path, dry_run=True).runs
     assert len({run.variant.algo for run in runs}) == 2
     assert len({run.seed for run in runs}) >= 5
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("env_kwargs: {g:3.7}", "Bad env_kwargs.*Write `g: 3.7`"),
+        ("env_kwargs: {g=3.7}", "Bad env_kwargs.*Write `g: 3.7`"),
+        ("env_kwargs: {g 3.7}", "Bad env_kwargs.*Write `g: 3.7`"),
+        ("env_kwargs: {g}", "Write `g: VALUE`"),
+        ("env_kwargs: {g: 9,81}", "env_kwargs.g=9,81.*ambiguous"),
+        ("env_kwargs:\n  g: 9,81", "env_kwargs.g='9,81'.*ambiguous"),
+        ("hidden_sizes: {actor:32}", "Bad hidden_sizes.*Write `actor: 32`"),
+        ("hidden_sizes: [1,024, 512]", "hidden_sizes=1,024.*ambiguous"),
+        ("steps: 12,500", "steps.*ambiguous"),
+        ("steps: 1,250,000 2000", "steps.*ambiguous"),
+        ("steps: 10.000", "steps.*ambiguous"),
+        ("steps: 5000 10.000", "steps.*ambiguous"),
+        ("steps: 1.000.000", "steps.*ambiguous"),
+        ("steps: 10 000", "steps.*ambiguous"),
+        ("epochs: 1.000", "epochs.*ambiguous"),
+        ("alpha3: 1,5", "alpha3.*ambiguous"),
+        ("lr_a: 2,5e-4", "lr_a.*ambiguous"),
+        ("gamma: 0,9 0,99", "gamma.*ambiguous"),
+        ("seed: 0\nsteps:\t100", "Line 2 has a tab"),
+        ("seed: 0\nsteps:\u00a0100", "Line 2 has a no-break space"),
+        ("steps: 12\u202f500", "Line 1 has a narrow no-break space"),
+        ("seed: 0\nsteps:100\ngamma: 0.9", "Line 2 should be `steps: 100`"),
+        ("steps = 100\ngamma: 0.9", "Line 1 should be `steps: 100`"),
+        ("criteria: {max_falure_rate: 0.1}", "Did you mean 'max_failure_rate'"),
+        ("criteria: strict", "criteria.*mapping"),
+    ],
+)
+def test_what_could_be_misread_is_refused_with_its_key(content, message):
+    with pytest.raises(SlcError, match=message):
+        planned(content)
+
+
+@pytest.mark.parametrize(
+    ("content", "name", "values"),
+    [
+        ("num_envs: 1,2", "num_envs", [1, 2]),
+        ("steps: 100, 200  # a\u00a0comment", "steps", [100, 200]),
+        ("alpha3: 1.500", "alpha3", [1.5]),
+        ("alpha3: 0.5,1", "alpha3", [0.5, 1]),
+        ("exp_name: 2024.10", "exp_name", ["2024.10"]),
+        ("exp_name: 007", "exp_name", ["007"]),
+        ("exp_name: no", "exp_name", ["no"]),
+        ("env_kwargs: {g: −9.8}", "env_kwargs", [{"g": -9.8}]),
+        ("env_kwargs: {g: }", "env_kwargs", [{}]),
+        ("alg_name: ppo\nmax_grad_norm: none", "max_grad_norm", [None]),
+        ("core: none", "core", [None]),
+    ],
+)
+def test_what_is_clear_is_read_as_meant(content, name, values):
+    assert [getattr(run.variant.settings, name) for run in planned(content)] == values
+
+
+@pytest.mark.parametrize("key", ["exp_name", "out"])
+def test_accents_give_one_folder_however_they_are_encoded(key):
+    assert planned(f"{key}: re\u0301glage")[0].dir == planned(f"{key}: r\u00e9glage")[0].dir
+
+
+def test_criteria_make_a_variant_only_where_they_end_the_training():
+    def folder(content):
+        return planned(content)[0].dir
+
+    strict = "criteria: {max_failure_rate: 1e-2}\n"
+    assert folder(strict) == folder("seed: 0")
+    assert folder(strict + "until: stable") != folder("until: stable")
+    (run,) = planned(strict, criteria={"confidence": "0.9"})
+    assert run.variant.criteria == {"max_failure_rate": 0.01, "confidence": 0.9}

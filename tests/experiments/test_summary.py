@@ -21,7 +21,6 @@ def test_finished_runs_are_summarised_without_training():
     outcomes = [(-1000, "not stable", 20), (1, "stable", 0), (3, "stable", 0), (4, "not shown", 0)]
     for run, (score, verdict, ended) in zip(sweep(grid, dry_run=True).runs, outcomes, strict=True):
         run.dir.mkdir(parents=True)
-        (run.dir / "progress.csv").touch()
         result = {"score": score, "verdict": verdict, "terminated": ended, "steps": 50}
         (run.dir / "result.json").write_text(json.dumps(result | {"seconds": 2, "log_bytes": 0}))
     assert "2/4 (1 not shown)" in str(sweep(grid))

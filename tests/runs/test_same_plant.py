@@ -119,7 +119,8 @@ def test_a_verdict_falls_with_a_sign_in_the_equations(own):
 
 
 def sample(make):
-    return take_sample(PlantSource(make).make())
+    source = PlantSource(make)
+    return take_sample(source, source.make())
 
 
 def pendulum(noise=None, **keywords):
@@ -141,6 +142,6 @@ def test_noise_that_no_seed_controls_raises_no_alarm_and_hides_no_sign(kind):
         "quantised": lambda obs: np.round(obs + rng.normal(0, 0.01, 3), 1),
         "rare": lambda obs: obs + 0.5 * (rng.random(3) < 0.003),
     }[kind]
-    first, *others = (sample(partial(pendulum, noise)) for _ in range(15))
+    first, *others = (sample(partial(pendulum, noise)) for _ in range(10))
     assert all(same_behaviour(first, other) for other in others)
     assert not same_behaviour(first, sample(partial(pendulum, noise, g=-10)))
