@@ -67,7 +67,7 @@ def test_quiet_prints_nothing():
         ("train --out run", "never overwritten"),
         ("resume nowhere", "no such folder"),
         ("resume run --steps 10", "already taken 200"),
-        ("eval run --episodes 0", "episodes should be"),
+        ("eval run --episodes 0", "Bad episodes=0"),
         ("export run", "Say where"),
         ("export run run/config.json/m.pt", "config.json is a file"),
     ],
