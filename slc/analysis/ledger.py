@@ -1,6 +1,7 @@
 """stability.json: the checks that a run has spent, and whether it passed."""
 
 import json
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -9,8 +10,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from slc.analysis.criteria import Criteria
 from slc.errors import RunFolderError
-
-LEDGER = "stability.json"
+from slc.runs.folder import LEDGER, RESULT
 
 
 @dataclass
@@ -46,5 +46,9 @@ def read_ledger(folder: Path) -> Ledger:
 
 
 def criteria_of(folder: Path) -> dict[str, Any]:
-    """The criteria that a run was trained until, if it was."""
-    return vars(read_ledger(folder).criteria) if (folder / LEDGER).exists() else {}
+    """The criteria that a run was trained until, or else those that its sweep judged it by."""
+    if (folder / LEDGER).exists():
+        return vars(read_ledger(folder).criteria)
+    with suppress(OSError, ValueError, KeyError, TypeError):
+        return dict(json.loads((folder / RESULT).read_bytes())["criteria"])
+    return {}

@@ -10,11 +10,11 @@ import gymnasium as gym
 
 from slc.atomic import atomic_file
 from slc.errors import RunFolderError, SettingsError
-from slc.experiments.task import RESULT
 from slc.experiments.variant import Variant
 from slc.plants.lookup import is_installed_place, module_name_of
 from slc.runs.checkpoint import STATE
 from slc.runs.config import CONFIG
+from slc.runs.folder import RESULT
 from slc.runs.history import append
 from slc.runs.progress import PROGRESS, keep_edited_progress
 from slc.runs.tensorboard import EVENT_FILES

@@ -68,7 +68,7 @@ def sweep(
 
     def say(text: str) -> None:
         if not quiet:
-            print(printable(text, sys.stdout), flush=True)
+            print(printable(text, getattr(sys.stdout, "encoding", None)), flush=True)
 
     if dry_run:
         say("\n".join(map(str, runs)))

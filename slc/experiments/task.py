@@ -25,10 +25,11 @@ from slc.experiments.plan import PlannedRun
 from slc.experiments.variant import Variant
 from slc.runs.checkpoint import STATE, saved_steps
 from slc.runs.config import CONFIG
+from slc.runs.folder import RESULT
 from slc.runs.keywords import NETWORK_KEYS
 from slc.runs.plant_sample import SAMPLE, take_sample, write_sample
 
-RESULT, ERROR = "result.json", "error.txt"
+ERROR = "error.txt"
 SCORE_EPISODES = 20
 ATTEMPTS = 3
 """How often a run is started before the deaths of its workers count as its own fault."""

@@ -104,6 +104,8 @@ def _in_plain_words(error: yaml.MarkedYAMLError, lines: list[str]) -> str:
     for number, line in reversed(list(enumerate(lines[:at], 1))):
         if "\t" in line:
             return f"Line {number} has a tab, and YAML takes spaces, not tabs."
+        if line.startswith("```"):
+            return f"Line {number} has the ``` of a Markdown block. Delete that line."
         if pair := re.fullmatch(r" *([\w-]+) *(?::(?=\S)|= *)(\S.*)", line):
             return f"Line {number} should be `{pair[1]}: {pair[2]:.60}`, with a colon and a space."
     problem = ", ".join(filter(None, (error.context, error.problem)))

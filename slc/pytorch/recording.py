@@ -30,7 +30,8 @@ def record(step: Step, examples: Sequence[Tensor], replacements: Replacements) -
     recorder.graph.eliminate_dead_code()
     with warnings.catch_warnings():
         # TorchScript is deprecated, and has no successor this quick.
-        warnings.simplefilter("ignore")
+        warnings.filterwarnings("ignore", r"`torch\.jit\.\w+` is deprecated")
+        warnings.filterwarnings("ignore", "The TorchScript type system")
         replay: Step = torch.jit.script(fx.GraphModule(recorder.constants, recorder.graph))
     return replay
 

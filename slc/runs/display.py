@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from slc.runs.config import Config
-from slc.runs.progress import Row
+from slc.runs.history import Row
+from slc.runs.printing import printable
 
 
 def score_text(row: Row, config: Config) -> str:
@@ -63,7 +64,7 @@ class Display:
             yield
 
     def say(self, text: str) -> None:
-        self.console.print(text)
+        self.console.print(printable(text, self.console.encoding))
 
     def step(self, steps: int) -> None:
         self.bar.update(self.task, completed=steps)

@@ -20,7 +20,7 @@ from slc.runs.progress import PROGRESS
 from slc.runs.saves import ASIDE, SAVES
 from slc.runs.tensorboard import EVENT_FILES
 
-LEDGER = "stability.json"
+LEDGER, RESULT = "stability.json", "result.json"
 VARIANT_FOLDER = r".*-(?P<mark>[0-9a-f]{10})(\.(?P<plant>\d+))?"
 """Its name in a sweep: a label, a fingerprint, and a count once the plant has been changed."""
 _FILES = (CONFIG, PROGRESS, HISTORY, STATE, PIECE_FILES, LEDGER, SAMPLE, EVENT_FILES)

@@ -2,15 +2,14 @@
 
 import codecs
 import unicodedata
-from typing import TextIO
 
 SPELL_OUT = "slc.spell_out"
 """The name of a codec error handler that writes α₃ as alpha3."""
 _SIGNS = {"≤": "<=", "≥": ">=", "−": "-", "→": "->", "∞": "inf", "≈": "~", "±": "+/-", "×": "x"}
 
 
-def printable(text: str, stream: TextIO) -> str:
-    encoding = getattr(stream, "encoding", None) or "utf-8"
+def printable(text: str, encoding: str | None) -> str:
+    encoding = encoding or "utf-8"
     return text.encode(encoding, SPELL_OUT).decode(encoding)
 
 

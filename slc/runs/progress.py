@@ -101,7 +101,7 @@ def _read_table(content: bytes) -> list[Row]:
     text = content.decode(json.detect_encoding(content), errors="replace")
     header = re.search(rf"^(?=.*{STEPS}).*?([,;\t|])", text, re.MULTILINE)
     if header is None:
-        raise ValueError(f"it should have a header that names its columns, {STEPS} among them")
+        raise ValueError(f"it needs its header as that was written, with a column {STEPS}")
     above = text.count("\n", 0, header.start())
     lines = io.StringIO(text[header.start() :], newline="")
     reader = csv.reader(lines, delimiter=header[1], skipinitialspace=True)

@@ -13,7 +13,9 @@ from slc.training.loop import Loop
 class OffPolicyLoop(Loop[SacSettings]):
     @staticmethod
     def capacity(settings: SacSettings) -> int:
-        return settings.replay_size
+        """A run holds no more than it takes. A resume with more steps makes a larger ring."""
+        horizon = getattr(settings, "horizon_length", 0) * settings.num_envs
+        return min(settings.replay_size, max(settings.steps, horizon))
 
     @staticmethod
     def block_size(settings: SacSettings) -> int:

@@ -1,3 +1,4 @@
+import io
 import os
 import subprocess
 import sys
@@ -64,6 +65,12 @@ def test_a_switch_takes_only_a_truth_value(asked, line, algo, quiet):
 
 def test_none_switches_a_setting_off(asked):
     assert asked("ppo", "--max-grad-norm", "none")[1]["max_grad_norm"] is None
+
+
+def test_a_run_prints_from_python_whatever_its_folder_is_called(monkeypatch):
+    monkeypatch.setattr(sys, "stdout", io.TextIOWrapper(shown := io.BytesIO(), "cp1252"))
+    short_run(out="α", quiet=False)
+    assert b"Run folder: alpha" in shown.getvalue()
 
 
 def test_greek_is_spelled_out_where_the_output_cannot_hold_it():

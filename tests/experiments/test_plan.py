@@ -200,6 +200,7 @@ def test_the_shipped_files_compare_two_algorithms_over_seeds(path):
         ("seed: 0\nsteps:100\ngamma: 0.9", "Line 2 should be `steps: 100`"),
         ("steps = 100\ngamma: 0.9", "Line 1 should be `steps: 100`"),
         ("criteria: {max_falure_rate: 0.1}", "Did you mean 'max_failure_rate'"),
+        ("```yaml\nseed: 0\n```", "Line 1 has the ``` of a Markdown block"),
         ("criteria: strict", "criteria.*mapping"),
     ],
 )

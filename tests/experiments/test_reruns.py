@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 import slc
+from slc.analysis.ledger import criteria_of
 from slc.experiments import defaults, sweeping
 from slc.experiments.task import carry_out, packed
 from slc.registry import REGISTRY
@@ -104,6 +105,7 @@ def test_criteria_decide_the_verdicts_and_the_end_of_training(grid):
     # No 100 episodes can show so low a rate.
     strict = slc.sweep(grid, criteria={"max_failure_rate": 1e-4}).results[folder]
     assert (lenient.results[folder].stable, strict.stable, strict.steps) == (True, False, 200)
+    assert criteria_of(folder) == {"max_failure_rate": 1e-4}
     (run,) = slc.sweep(grid, until="stable", criteria={"max_failure_rate": 0.5}).runs
     ledger = json.loads((run.dir / "stability.json").read_bytes())
     assert ledger["criteria"]["max_failure_rate"] == 0.5

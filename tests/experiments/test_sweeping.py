@@ -15,7 +15,8 @@ import yaml
 from numpy.testing import assert_allclose
 
 import slc
-from slc.experiments import sweep
+from slc.experiments import ray_cluster, sweep
+from slc.experiments.mailbox import Mailbox
 from slc.runs.progress import as_columns, read_progress
 from tests.short_runs import short_settings
 
@@ -165,6 +166,24 @@ def test_ray_gives_the_pools_results_from_code_and_files_that_travel(grid, tmp_p
         obs = np.ones(1)
         assert_allclose(slc.load(there.dir).act(obs), slc.load(here.dir).act(obs), 1e-5)
         assert (there.dir / "torch_save" / "model_state.pt").is_file()
+
+
+def test_ray_refuses_a_gpu_that_it_lacks_and_outlives_its_mailbox(grid, monkeypatch):
+    deliver, lost = Mailbox.deliver, []
+
+    def lose_it_after_an_epoch(mail):
+        if not lost and list(Path("s").glob("*/*/progress.csv")):
+            lost.append(mail.close())
+        return deliver(mail)
+
+    monkeypatch.setattr(Mailbox, "deliver", lose_it_after_an_epoch)
+    with ray_cluster._connected("local"):
+        with pytest.raises(slc.SlcError, match="Ray finds 0 GPU"):
+            sweep(grid, ray="local", device="gpu")
+        done = sweep(grid, ray="local", steps=600, steps_per_update=25, out="s")
+    assert lost
+    assert list(log_of(done.runs[0])["TotalEnvInteracts"]) == [100, 200, 300, 400, 500, 600]
+    assert done.results[done.runs[0].dir].steps == 600
 
 
 def test_an_address_where_no_ray_listens_is_an_error():

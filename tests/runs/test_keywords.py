@@ -1,3 +1,5 @@
+import gymnasium as gym
+import numpy as np
 import pytest
 
 import slc
@@ -39,7 +41,20 @@ def test_a_bad_keyword_is_named_and_nothing_is_written(algo, keywords, message, 
 @pytest.mark.parametrize(("algo", "size"), [("latc", "replay_size"), ("ppo", "rollout_steps")])
 def test_a_buffer_too_large_for_the_machine_is_refused(algo, size):
     with pytest.raises(SettingsError, match=f"1,000,000,000,000 steps would take.* GB.*{size}"):
-        slc.run(algo, "pytorch", **{size: 1e12})
+        slc.run(algo, "pytorch", steps=1e12, **{size: 1e12})
+
+
+def test_a_short_run_needs_memory_only_for_its_own_steps():
+    class Wide(gym.Env):
+        observation_space, action_space = gym.spaces.Box(-1, 1, (2000,)), gym.spaces.Box(-1, 1)
+
+        def reset(self, *, seed=None, options=None):
+            return np.zeros(2000), {}
+
+        def step(self, action):
+            return np.zeros(2000), -1.0, False, False, {}
+
+    assert len(short_run("sac", env=Wide, replay_size=1e9).replay_buffer) == 200
 
 
 def test_names_are_forgiving_about_case_and_strict_about_spelling():
