@@ -79,7 +79,6 @@ def reactor():
         dynamics,
         parameters={"heating": 209.0, "cooling": 2.09},
         dt=0.05,
-        substeps=2,
         max_steps=100,
         action_bounds=(270, 330),  # K
         start_bounds=(rest - spread, rest + spread),
@@ -116,7 +115,7 @@ def flexible_servo():
     )
 
 
-def quadrotor():
+def quadrotor(spread=(0.5, 0.5, 0.2, 0.3, 0.3, 0.3), reach=(2, 2, 1.2, np.inf, np.inf, np.inf)):
     """Six states and two inputs: a quadrotor hovers in a vertical plane."""
 
     def dynamics(x, thrusts, mass, inertia, arm):
@@ -124,8 +123,7 @@ def quadrotor():
         turning = arm * (thrusts[0] - thrusts[1]) / inertia
         return [*x[3:], -lift * np.sin(tilt), lift * np.cos(tilt) - GRAVITY, turning]
 
-    spread = np.array([0.5, 0.5, 0.2, 0.3, 0.3, 0.3])  # m, m, rad, and their rates
-    reach = np.array([2, 2, 1.2, np.inf, np.inf, np.inf])
+    spread, reach = np.array(spread), np.array(reach)  # m, m, rad, and their rates
     return slc.Plant(
         dynamics,
         parameters={"mass": 0.5, "inertia": 0.01, "arm": 0.15},
@@ -136,6 +134,61 @@ def quadrotor():
         limits=(-reach, reach),
         Q=[1 / 0.2**2, 1 / 0.2**2, 1 / 0.3**2, 1, 1, 1 / 3**2],
         R=[1 / 2**2] * 2,
+    )
+
+
+def far_quadrotor():
+    """The same from far away and steeply tilted, with no limits. Its LQR loses a third of these."""
+    return quadrotor(spread=(2, 2, 1.5, 2, 2, 3), reach=np.inf)
+
+
+def swing_up():
+    """A cart swings its pole up from any angle, on a short track."""
+
+    def dynamics(x, u, length, cart, pole, gravity):
+        _, speed, angle, spin = x
+        sin, cos = np.sin(angle), np.cos(angle)
+        inertia = cart + pole * sin**2
+        push = u[0] + pole * sin * (length * spin**2 - gravity * cos)
+        turn = (cart + pole) * gravity * sin - cos * (u[0] + pole * length * spin**2 * sin)
+        return [speed, push / inertia, spin, turn / (length * inertia)]
+
+    spread, reach = np.array([0.5, 0.5, np.pi, 1]), np.array([2.4, np.inf, np.inf, np.inf])
+    return slc.Plant(
+        dynamics,
+        parameters={"length": 0.5, "cart": 1.0, "pole": 0.1, "gravity": 9.8},
+        states=["position [m]", "speed [m/s]", "angle [rad]", "spin [rad/s]"],
+        inputs=["force [N]"],
+        angles=["angle"],
+        dt=0.04,
+        max_steps=150,
+        action_bounds=(-10, 10),
+        start_bounds=(-spread, spread),
+        limits=(-reach, reach),
+        Q=[1, 0.1, 2, 0.05],
+        R=[0.005],
+    )
+
+
+def dc_motor():
+    """Linear, with no limits: a motor's voltage positions its shaft."""
+
+    def dynamics(x, u, J, b, K, R, L):
+        _, speed, current = x
+        return [speed, (K * current - b * speed) / J, (u[0] - R * current - K * speed) / L]
+
+    spread = np.array([1, 5, 1])
+    return slc.Plant(
+        dynamics,
+        parameters={"J": 1e-3, "b": 1e-3, "K": 0.1, "R": 2.0, "L": 0.02},
+        states=["angle [rad]", "speed [rad/s]", "current [A]"],
+        inputs=["voltage [V]"],
+        dt=0.02,
+        max_steps=100,
+        action_bounds=(-24, 24),
+        start_bounds=(-spread, spread),
+        Q=[1 / 0.1**2, 1 / 10**2, 1 / 5**2],
+        R=[1 / 12**2],
     )
 
 

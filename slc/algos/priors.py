@@ -1,13 +1,14 @@
 """Φ: the fixed, known part of a value function. All take a batch of raw, flat observations."""
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from slc.algos.ops import Array, Ops, numpy_ops
+from slc.algos.regulator import from_circle, wrapped
 from slc.errors import NetworkError, SettingsError
 
 
@@ -26,18 +27,30 @@ NAMED: dict[str, Callable[..., Array]] = {"paper": paper, "pendulum_energy": pen
 
 
 class Quadratic:
-    """The quadratic form (x - center)ᵀ P (x - center)."""
+    """The quadratic form (x - center)ᵀ P (x - center), in which whole turns of `angles` are 0.
 
-    def __init__(self, P: ArrayLike, center: ArrayLike = 0.0) -> None:
+    With `on_circle`, an observation shows each angle as its cosine and sine.
+    """
+
+    def __init__(
+        self,
+        P: ArrayLike,
+        center: ArrayLike = 0.0,
+        angles: Sequence[int] = (),
+        on_circle: bool = False,
+    ) -> None:
         self.P = square_matrix("P", P)
         self.center = np.zeros(len(self.P)) + np.asarray(center, float)
+        self.angles, self.on_circle = tuple(angles), on_circle
 
     def __call__(self, obs: Array, xp: Ops = numpy_ops) -> Array:
-        error = obs - xp.asarray(self.center)
+        state = from_circle(obs, self.angles, xp) if self.on_circle else obs
+        error = wrapped(state - xp.asarray(self.center), self.angles, xp)
         return xp.sum((error @ xp.asarray(self.P)) * error, axis=-1)
 
     def __repr__(self) -> str:
-        return f"Quadratic({self.P.tolist()}, {self.center.tolist()})"
+        angles = f", {self.angles}, {self.on_circle}" if self.angles else ""
+        return f"Quadratic({self.P.tolist()}, {self.center.tolist()}{angles})"
 
 
 def square_matrix(name: str, value: ArrayLike, size: int | None = None) -> np.ndarray:

@@ -19,6 +19,16 @@ def wrapped(error: Array, angles: Sequence[int], xp: Arithmetic) -> Array:
     return error - xp.asarray(turn) * xp.round(error * xp.asarray((turn > 0) / (2 * math.pi)))
 
 
+def from_circle(observation: Array, angles: Sequence[int], xp: Arithmetic) -> Array:
+    """States, from observations that show each of these angles as its cosine and sine."""
+    readings = (observation[:, i] for i in range(observation.shape[-1]))
+    columns = [
+        xp.arctan2(next(readings), reading) if i in angles else reading
+        for i, reading in enumerate(readings)
+    ]
+    return xp.stack(columns, -1)
+
+
 @dataclass(frozen=True, eq=False)
 class Regulator:
     """u = clip(u₀ - K (x - x₀)), as a `ControlLaw`."""
@@ -35,14 +45,7 @@ class Regulator:
     first_memory = NO_MEMORY
 
     def state(self, observation: Array, xp: Arithmetic) -> Array:
-        if not self.on_circle:
-            return observation
-        readings = (observation[:, i] for i in range(len(self.goal) + len(self.angles)))
-        columns = [
-            xp.arctan2(next(readings), reading) if i in self.angles else reading
-            for i, reading in enumerate(readings)
-        ]
-        return xp.stack(columns, -1)
+        return from_circle(observation, self.angles, xp) if self.on_circle else observation
 
     def observation(self, state: np.ndarray) -> np.ndarray:
         """The inverse of `state`."""

@@ -87,7 +87,7 @@ def as_controller(given: Controllable) -> Controller:
     if isinstance(given, Agent):
         return _of_agent(given)
     if isinstance(given, Lqr):
-        law = Regulator(given.K, given.phi.center, given.equilibrium_action, given.low, given.high)
+        law = given.law
         return Controller(law, law, law, candidate=Candidate("the LQR's cost-to-go", given.phi))
     if not callable(given):
         raise SettingsError(

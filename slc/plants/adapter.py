@@ -5,7 +5,7 @@ import os
 import sys
 import sysconfig
 import traceback
-from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any, cast
 
 import gymnasium as gym
@@ -13,9 +13,14 @@ import numpy as np
 from gymnasium.wrappers import TimeLimit
 
 from slc.errors import PlantError
-from slc.plants.base import CostPlant
+from slc.models.model import Model
+from slc.plants import pendulum
+from slc.plants.base import CostPlant, NoModelError
+from slc.plants.description import Description
 from slc.plants.equations import Plant
+from slc.plants.regulation import Lqr
 from slc.plants.spaces import ActionFitter, check_spaces, field_names, flatten
+from slc.plants.wrappers import known_plant, layers, model_of, regulated
 
 DEFAULT_TIME_LIMIT = 1000
 _PACKAGE_FOLDER = os.path.dirname(os.path.dirname(__file__)) + os.sep
@@ -29,14 +34,6 @@ _OLD_API_SYMPTOMS = ("expected 5, got 4", "keyword argument 'seed'", "keyword ar
 
 class NotFiniteError(PlantError):
     """A plant's observation or signal turned NaN or infinite, or its arithmetic overflowed."""
-
-
-def layers(env: gym.Env[Any, Any]) -> Iterator[gym.Env[Any, Any]]:
-    """An environment's wrappers from the outside in, then the plant itself."""
-    while isinstance(env, gym.Wrapper):
-        yield env
-        env = env.env
-    yield env
 
 
 class AdaptedPlant(gym.Env[np.ndarray, np.ndarray]):
@@ -86,7 +83,10 @@ class AdaptedPlant(gym.Env[np.ndarray, np.ndarray]):
         for layer, name, limit in self._limits:
             setattr(layer, name, limit if self.max_steps == self._own_limit else sys.maxsize)
         try:
-            result = self.env.reset(seed=seed, **({"options": options} if options else {}))
+            if options and "state" in options and pendulum.is_pendulum(self.env):
+                result = pendulum.reset_to(self.env, options["state"], seed)
+            else:
+                result = self.env.reset(seed=seed, **({"options": options} if options else {}))
             if not (isinstance(result, tuple) and len(result) == 2 and isinstance(result[1], dict)):
                 raise PlantError(_OLD_API.format(name=self.name))
             return self._flat(result[0]), result[1]
@@ -115,6 +115,41 @@ class AdaptedPlant(gym.Env[np.ndarray, np.ndarray]):
             setattr(layer, name, limit)
         if self.owned:
             self.env.close()
+
+    @property
+    def model(self) -> Model | None:
+        """The plant's model as it stands now. None if it is unknown, or a wrapper changes it."""
+        try:
+            return model_of(self.env)
+        except NoModelError:
+            return None
+
+    def require_model(self, purpose: str) -> Model:
+        """The model, or an error that says why `purpose`, such as "A proof", cannot have it."""
+        try:
+            return model_of(self.env)
+        except NoModelError as error:
+            raise PlantError(
+                f"{purpose} needs the equations of {self.name}, but {error}."
+            ) from None
+
+    def lqr(self) -> Lqr:
+        """The LQR of the plant beneath any of slc's disturbances, or a `PlantError`."""
+        try:
+            return replace(regulated(self.env).lqr(), plant=self.env)
+        except NoModelError as error:
+            raise PlantError(f"{self.name} has no LQR of its own: {error}.") from None
+
+    @property
+    def description(self) -> Description:
+        """That of the innermost plant, whatever its wrappers do."""
+        plant = known_plant(self.env)
+        return Description() if plant is None else plant.describe()
+
+    def start_state(self, seed: int) -> np.ndarray:
+        """The model's state after `reset(seed=seed)`, for a plant that has a model."""
+        plant: Any = self.env.unwrapped
+        return (plant if isinstance(plant, CostPlant) else pendulum).start_state(seed)
 
     def cost_sign(self, opt_type: str | None) -> float:
         """The factor that turns this plant's signal into a cost."""
@@ -147,8 +182,7 @@ class AdaptedPlant(gym.Env[np.ndarray, np.ndarray]):
         integrated = isinstance(self.env.unwrapped, Plant)
         return NotFiniteError(
             f"{self.name} returned {value} as {field}, at step {self.steps} of an episode."
-            + " If its equations are stable, raise `substeps`; if not, give it `limits`."
-            * integrated
+            + " If its state runs away, give it `limits`." * integrated
         )
 
     def _explained(self, error: Exception, method: str) -> PlantError:

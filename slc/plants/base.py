@@ -7,6 +7,17 @@ import gymnasium as gym
 import numpy as np
 
 from slc.errors import PlantError
+from slc.models.derivatives import differences
+from slc.models.envelope import Envelope
+from slc.models.model import Model
+from slc.models.signals import Signal, numbered
+from slc.plants.description import Description
+
+_HARMLESS = frozenset(("__init__", "render", "close", "__repr__", "__str__", "__init_subclass__"))
+
+
+class NoModelError(PlantError):
+    """The plant's equations are not known. The message is the reason, as a clause."""
 
 
 class CostPlant(gym.Env[np.ndarray, np.ndarray]):
@@ -20,6 +31,9 @@ class CostPlant(gym.Env[np.ndarray, np.ndarray]):
     """Seconds, or the plant's own unit of time, in one step."""
     action_disturbance: Any = 0.0
     """Added to each action after it is clipped, so that it can exceed the actuator's limit."""
+    parameter_names: tuple[str, ...] = ()
+    states: tuple[Signal, ...]
+    inputs: tuple[Signal, ...]
 
     def __init__(
         self,
@@ -30,6 +44,8 @@ class CostPlant(gym.Env[np.ndarray, np.ndarray]):
         self.start_low, self.start_high = start
         self.action_space = gym.spaces.Box(*actions, dtype=np.float64)
         self.observation_space = gym.spaces.Box(-np.inf, np.inf, (obs_size,), np.float64)
+        self.limits = np.full(len(start[0]), -np.inf), np.full(len(start[0]), np.inf)
+        self.states, self.inputs = numbered("x", len(start[0])), numbered("u", len(actions[0]))
 
     def advance(self, state: np.ndarray, action: np.ndarray) -> np.ndarray:
         """The state one step later."""
@@ -45,6 +61,59 @@ class CostPlant(gym.Env[np.ndarray, np.ndarray]):
 
     def observe(self) -> np.ndarray:
         return self.state.copy()
+
+    @property
+    def parameters(self) -> dict[str, Any]:
+        """The present values of the physical parameters. Change them with `set_parameter`."""
+        return {name: getattr(self, name) for name in self.parameter_names}
+
+    def envelope(self) -> Envelope:
+        actions = self.action_space.low, self.action_space.high
+        boxes = self.start_low, self.start_high, *self.limits, *actions, self._center()
+        return Envelope(*(np.array(box, float) for box in boxes))
+
+    def _center(self) -> np.ndarray:
+        return (self.start_low + self.start_high) / 2
+
+    def describe(self) -> Description:
+        box = self.envelope()
+        middle, width = (box.start_low + box.start_high) / 2, box.start_high - box.start_low
+        numeric = {k: v for k, v in self.parameters.items() if isinstance(v, int | float)}
+        floats_first = sorted(numeric, key=lambda name: not isinstance(numeric[name], float))
+        return Description(
+            states=self.states,
+            inputs=self.inputs,
+            dt=self.dt,
+            start_low=box.start_low,
+            start_high=box.start_high,
+            limits=(box.limit_low, box.limit_high),
+            scale=box.scale,
+            low=np.maximum(middle - width, box.limit_low),
+            high=np.minimum(middle + width, box.limit_high),
+            center=box.center,
+            axes=(0, 1)[: len(middle)],
+            parameters={k: numeric[k] for k in floats_first if not isinstance(numeric[k], bool)},
+        )
+
+    def find_model(self) -> Model:
+        """The plant's model as it stands now. Without one, a `NoModelError` says why."""
+        if overridden := self.overridden():
+            raise NoModelError(f"{type(self).__name__} has its own {overridden[0]}")
+        if np.any(self.action_disturbance):
+            raise NoModelError("its action_disturbance is set")
+        return self._model()
+
+    def _model(self) -> Model:
+        raise NoModelError("its equations are not known")
+
+    def overridden(self) -> list[str]:
+        ours = next(kind for kind in type(self).__mro__ if kind.__module__.startswith("slc."))
+        return overrides(self, ours, self.parameter_names)
+
+    def start_state(self, seed: int) -> np.ndarray:
+        """The model's state after `reset(seed=seed)`."""
+        shares = np.random.default_rng(seed).random(len(self.start_low))
+        return np.asarray(self.start_low + (self.start_high - self.start_low) * shares)
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
@@ -81,6 +150,18 @@ def jacobian(
     function: Callable[[np.ndarray], np.ndarray], at: np.ndarray, sizes: np.ndarray
 ) -> np.ndarray:
     """Central differences, with steps in proportion to each variable's usual size."""
-    steps = 1e-5 * np.where(sizes > 0, sizes, 1.0)
-    columns = [(function(at + d) - function(at - d)) / (2 * d.sum()) for d in np.diag(steps)]
-    return np.stack(columns, axis=1)
+    return differences(function, at, 1e-5 * np.where(sizes > 0, sizes, 1.0))
+
+
+def overrides(plant: object, known: type, attributes: tuple[str, ...] = ()) -> list[str]:
+    """What a subclass, or the instance itself, has put in place of a known class's behaviour."""
+    added = [kind for kind in type(plant).__mro__ if kind not in known.__mro__]
+    names = {name for name, value in vars(plant).items() if callable(getattr(known, name, None))}
+    for kind in added:
+        names |= {
+            name
+            for name, value in vars(kind).items()
+            if (callable(value) or isinstance(value, property))
+            and (hasattr(known, name) or name in attributes)
+        }
+    return sorted(names - _HARMLESS)

@@ -1,21 +1,21 @@
 """Gymnasium wrappers that disturb a plant. Their randomness follows the seed given to `reset`."""
 
-import math
 from collections import deque
-from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import Any
+from functools import partial
+from typing import Annotated, Any
 
 import gymnasium as gym
 import numpy as np
-from gymnasium.envs.classic_control.pendulum import PendulumEnv
 from gymnasium.utils import RecordConstructorArgs
 from numpy.typing import ArrayLike
+from pydantic import AfterValidator
 
-from slc.errors import PlantError, SettingsError
-from slc.plants.adapter import layers
+from slc.algos.fields import Count, valid
+from slc.errors import PlantError
+from slc.plants import pendulum
 from slc.plants.base import CostPlant
-from slc.plants.parameters import get_parameter, set_parameter
+from slc.plants.parameters import changed, get_parameter
+from slc.plants.wrappers import Disturbance, layers
 
 Env = gym.Env[Any, Any]
 _STREAM = 0xD157
@@ -27,10 +27,18 @@ def can_exceed_limits(env: Env) -> bool:
     """Whether slc knows how to push this plant harder than its actuators can."""
     rescaled = any(isinstance(layer, gym.ActionWrapper) for layer in layers(env))
     plant = env.unwrapped
-    return not rescaled and (isinstance(plant, PendulumEnv) or hasattr(plant, "action_disturbance"))
+    return not rescaled and (pendulum.is_pendulum(env) or hasattr(plant, "action_disturbance"))
 
 
-class _Disturbance(gym.Wrapper[Any, Any, Any, Any], RecordConstructorArgs):
+def _idle_action(env: Env) -> np.ndarray:
+    """The plant's equilibrium action if it has one, or else the action nearest to zero."""
+    space: Any = env.action_space
+    known = isinstance(env.unwrapped, CostPlant) and can_exceed_limits(env)
+    idle = getattr(env.unwrapped, "equilibrium_action", 0.0) if known else 0.0
+    return np.asarray(np.clip(idle, space.low, space.high).astype(space.dtype))
+
+
+class _Disturbance(Disturbance, RecordConstructorArgs):
     def __init__(self, env: Env, **arguments: Any) -> None:
         RecordConstructorArgs.__init__(self, **arguments)
         gym.Wrapper.__init__(self, env)
@@ -57,17 +65,10 @@ class _Push(_Disturbance):
         plant = self.plant
         if not self.past_limits:
             return self.env.step((self.limited(action) + push).astype(self.low.dtype))
-        if isinstance(plant, PendulumEnv):
-            torque = np.minimum(np.maximum(action, -plant.max_torque), plant.max_torque) + push
-            name, value, action = "max_torque", math.inf, torque
-        else:
-            name, value = "action_disturbance", plant.action_disturbance + push
-        usual = getattr(plant, name)
-        setattr(plant, name, value)
-        try:
+        if pendulum.is_pendulum(plant):
+            return pendulum.pushed_step(self.env, action, push)
+        with changed(plant, "action_disturbance", plant.action_disturbance + push):
             return self.env.step(action)
-        finally:
-            setattr(plant, name, usual)
 
     def limited(self, action: Any) -> np.ndarray:
         return np.asarray(np.minimum(np.maximum(action, self.low), self.high))
@@ -82,7 +83,7 @@ class ActionImpulse(_Push):
     def __init__(self, env: Env, magnitude: ArrayLike, at: int, either_way: bool = False) -> None:
         super().__init__(env, magnitude=magnitude, at=at, either_way=either_way)
         self.magnitude = _fitted("magnitude", magnitude, env.action_space)
-        self.at, self.either_way, self.elapsed = _whole("at", at), either_way, 0
+        self.at, self.either_way, self.elapsed = valid("at", at, Count), either_way, 0
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
         self.elapsed = 0
@@ -108,29 +109,26 @@ class ActionNoise(_Push):
 
 
 class ActuatorGain(_Push):
-    """The actuator delivers `gain` times what it should."""
-
-    def __init__(self, env: Env, gain: ArrayLike) -> None:
-        super().__init__(env, gain=gain)
-        self.excess = _fitted("gain", gain, env.action_space) - 1
-
-    def step(self, action: Any) -> Any:
-        return self.pushed(action, self.excess * self.limited(action))
-
-
-class ActuatorDelay(_Disturbance):
-    """Each action arrives `steps` late. Until the first does, the actuator idles.
+    """The actuator delivers `gain` times what it should, counted from its idle action.
 
     Idle is the plant's equilibrium action if it has one, or else the action nearest to zero.
     """
 
+    def __init__(self, env: Env, gain: ArrayLike) -> None:
+        super().__init__(env, gain=gain)
+        self.excess = _fitted("gain", gain, env.action_space) - 1
+        self.idle = _idle_action(env)
+
+    def step(self, action: Any) -> Any:
+        return self.pushed(action, self.excess * (self.limited(action) - self.idle))
+
+
+class ActuatorDelay(_Disturbance):
+    """Each action arrives `steps` late. Until the first does, the actuator idles."""
+
     def __init__(self, env: Env, steps: int) -> None:
         super().__init__(env, steps=steps)
-        space: Any = env.action_space
-        self.steps = _whole("steps", steps)
-        known = isinstance(env.unwrapped, CostPlant) and can_exceed_limits(env)
-        idle = getattr(env.unwrapped, "equilibrium_action", 0.0) if known else 0.0
-        self.idle = np.clip(idle, space.low, space.high).astype(space.dtype)
+        self.steps, self.idle = valid("steps", steps, Count), _idle_action(env)
         self.waiting: deque[np.ndarray] = deque()
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
@@ -178,34 +176,21 @@ class ChangedParameter(_Disturbance):
         self.name, self.value = name, value
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
-        with self._changed():
+        with changed(self.env, self.name, self.value):
             return super().reset(seed=seed, options=options)
 
     def step(self, action: Any) -> Any:
-        with self._changed():
+        with changed(self.env, self.name, self.value):
             return self.env.step(action)
-
-    @contextmanager
-    def _changed(self) -> Iterator[None]:
-        usual = get_parameter(self.env, self.name)
-        set_parameter(self.env, self.name, self.value)
-        try:
-            yield
-        finally:
-            set_parameter(self.env, self.name, usual)
 
 
 def _fitted(name: str, value: ArrayLike, space: gym.Space[Any]) -> np.ndarray:
-    shape = space.shape or ()
+    kind = Annotated[Any, AfterValidator(partial(_spread, space.shape or ()))]
+    return np.asarray(valid(name, value, kind))
+
+
+def _spread(shape: tuple[int, ...], value: Any) -> np.ndarray:
     try:
         return np.broadcast_to(np.asarray_chkfinite(value, float), shape)
     except (TypeError, ValueError):
-        raise SettingsError(
-            f"{name} should be a finite number, or an array of shape {shape}, not {value!r}."
-        ) from None
-
-
-def _whole(name: str, value: Any) -> int:
-    if not (isinstance(value, int | float | np.integer) and value >= 0 and value % 1 == 0):
-        raise SettingsError(f"{name} should be a whole number of steps from 0, not {value!r}.")
-    return int(value)
+        raise ValueError(f"should be a finite number, or an array of shape {shape}") from None

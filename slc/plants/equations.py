@@ -1,5 +1,6 @@
 """A plant from its equations."""
 
+import warnings
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from typing import Any
@@ -7,19 +8,29 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from slc.algos.priors import square_matrix
-from slc.errors import PlantError, why_not_callable
+from slc.errors import PlantError
+from slc.models.dynamics import Dynamics, returned, trial_points
+from slc.models.linearisation import curvature, holding_action, turning_states
+from slc.models.model import Model
+from slc.models.signals import listed, numbered
+from slc.models.tracing import OUTSIDE_THE_DOMAIN, Trace, trace
+from slc.plants import arguments
+from slc.plants.arguments import Bounds, box, indices, named, vector, weights
+from slc.plants.base import NoModelError
 from slc.plants.regulation import RegulatedPlant
+from slc.plants.systems import system_of
 
-Bounds = tuple[ArrayLike, ArrayLike]
+_RETRACES_IN_AN_EPISODE = 2
+"""Equations that change more often than this are called as they are, which is quicker."""
 
 
 class Plant(RegulatedPlant):
     """A Gymnasium environment for dx/dt = f(x, u), or for x' = f(x, u) if `discrete`.
 
     Args:
-        dynamics: f, on one state and one action (1-D arrays), with `parameters` as keywords.
-        dt: The sample time. Each action is held for this long.
+        dynamics: f(x, u) or f(t, x, u), on one state and one action (1-D arrays), with
+            `parameters` as keywords. Or a system of python-control or SciPy.
+        dt: The sample time. Each action is held for this long. A discrete system brings its own.
         action_bounds: (low, high) of the actuators.
         start_bounds: (low, high) of the box that start states are drawn from.
         limits: (low, high) of the safe states; use infinity for none. Leaving them is a failure.
@@ -29,89 +40,166 @@ class Plant(RegulatedPlant):
         equilibrium: The state to hold. Zero by default.
         equilibrium_action: The action that holds it. Solved for by default.
         max_steps: The length of an episode.
-        substeps: Runge-Kutta (RK4) steps in one sample. Raise it for fast dynamics.
+        substeps: The fewest Runge-Kutta steps in a sample. By default, as many as accuracy needs.
         parameters: Physical constants. They become attributes, which `set_parameter` can change.
-        tracked: Indices of the states that reports treat as outputs. All by default.
+        tracked: The states that reports treat as outputs, by index or name. All by default.
+        states: Their names, each with its unit if it has one, as in "speed [rad/s]".
+        inputs: The same for the actions.
+        angles: The states, by index or name, in which a whole turn of 2π is no error.
     """
 
     def __init__(
         self,
-        dynamics: Callable[..., ArrayLike],
+        dynamics: Any,
         *,
-        dt: float,
+        dt: float | None = None,
         action_bounds: Bounds,
         start_bounds: Bounds,
         limits: Bounds | None = None,
         cost: Callable[[np.ndarray, np.ndarray], float] | None = None,
         Q: ArrayLike | None = None,
         R: ArrayLike | None = None,
-        equilibrium: ArrayLike = 0.0,
+        equilibrium: ArrayLike | None = None,
         equilibrium_action: ArrayLike | None = None,
-        discrete: bool = False,
+        discrete: bool | None = None,
         max_steps: int = 200,
-        substeps: int = 1,
+        substeps: int | None = None,
         parameters: Mapping[str, Any] | None = None,
-        tracked: Sequence[int] | None = None,
+        tracked: Sequence[int | str] | None = None,
+        states: Sequence[str] | None = None,
+        inputs: Sequence[str] | None = None,
+        angles: Sequence[int | str] = (),
     ) -> None:
-        start, actions = _box("start_bounds", start_bounds), _box("action_bounds", action_bounds)
+        system = system_of(dynamics)
+        state_names = named("states", system.state_names if states is None else states)
+        input_names = named("inputs", system.input_names if inputs is None else inputs)
+        start = box("start_bounds", start_bounds, system.states, len(state_names))
+        actions = box("action_bounds", action_bounds, system.inputs, len(input_names))
         n, m = len(start[0]), len(actions[0])
         super().__init__(start, actions, obs_size=n)
-        if not (dt > 0 and substeps >= 1 and max_steps >= 1):
+        self.states, self.inputs = state_names or numbered("x", n), input_names or numbered("u", m)
+        for name, given, count in (("states", self.states, n), ("inputs", self.inputs, m)):
+            if len(given) != count:
+                raise PlantError(
+                    f"{name} has {len(given)} names, but the plant has {count} {name}."
+                )
+        self.dt, self.discrete = system.sampling(dt, discrete)
+        if not (0 < self.dt < np.inf and (substeps is None or substeps >= 1) and max_steps >= 1):
             raise PlantError("dt should be positive, and substeps and max_steps at least 1.")
         if cost is None and (Q is None or R is None):
             raise PlantError("A plant needs a cost: pass cost=, or both Q= and R=.")
-        self.dynamics, self.dt, self.discrete, self.substeps = dynamics, dt, discrete, substeps
+        self.dynamics, self.substeps = system.function, substeps
         self.cost, self.max_steps = cost, max_steps
-        self.limits = _box("limits", (-np.inf, np.inf) if limits is None else limits, n)
-        if np.any(start[0] < self.limits[0]) or np.any(start[1] > self.limits[1]):
-            raise PlantError("start_bounds reach outside the limits, so some starts have failed.")
-        self.Q = None if Q is None else _weights("Q", Q, n)
-        self.R = None if R is None else _weights("R", R, m)
-        self.tracked = list(range(n) if tracked is None else tracked)
-        if not set(self.tracked) <= set(range(n)):
-            raise PlantError(f"tracked should hold indices from 0 to {n - 1}, but is {tracked!r}.")
-        self.equilibrium = _vector("equilibrium", equilibrium, n)
-        self.parameter_names = tuple(parameters or ())
-        for name, value in (parameters or {}).items():
-            if name in dir(self) or name in ("state", "time_step"):
-                raise PlantError(
-                    f"A parameter cannot be called {name!r}: the plant uses that name."
-                )
-            setattr(self, name, value)
-        _require_arguments("dynamics", dynamics, dict(parameters or {}))
+        self.limits = box("limits", (-np.inf, np.inf) if limits is None else limits, n)
+        for i in np.flatnonzero((start[0] < self.limits[0]) | (start[1] > self.limits[1])):
+            raise PlantError(
+                f"start_bounds reach outside the limits of {self.states[i]}, "
+                "so some starts have failed."
+            )
+        self.Q = None if Q is None else weights("Q", Q, n)
+        self.R = None if R is None else weights("R", R, m)
+        self.tracked = indices("tracked", range(n) if tracked is None else tracked, self.states)
+        self.angles = tuple(sorted(set(indices("angles", angles, self.states))))
+        self.equilibrium = vector("equilibrium", 0.0 if equilibrium is None else equilibrium, n)
+        self._told_the_goal = equilibrium is not None or cost is None or Q is not None
+        self._adopt(system.parameters | dict(parameters or {}))
         if cost is not None:
-            _require_arguments("cost", cost, {})
+            arguments.require_arguments("cost", cost, {})
         if equilibrium_action is not None:
-            self.equilibrium_action = _vector("equilibrium_action", equilibrium_action, m)
-        elif cost is None:
+            self.equilibrium_action = vector("equilibrium_action", equilibrium_action, m)
+        if self.discrete and self.equilibrium.any():
+            turning = turning_states(self._called_directly(), (actions[0] + actions[1]) / 2)
+            self.angles = tuple(sorted({*self.angles, *turning}))
+        if cost is None:
             # Solved now, so that changing a parameter later does not change the cost.
             _ = self.equilibrium_action
+        if substeps is not None and self._make_dynamics().too_coarse():
+            warnings.warn(
+                f"substeps={substeps} is too coarse for this plant, so slc integrates it more "
+                "finely. Leave substeps out.",
+                stacklevel=2,
+            )
+
+    def _adopt(self, parameters: dict[str, Any]) -> None:
+        """Parameters become attributes, unless the plant uses that name itself."""
+        self._now: tuple[Any, Dynamics] | None = None
+        self._known: tuple[Any, Trace | None, Model] | None = None
+        self._retraces, self._strayed, self.time_step = 0, False, 0
+        self.parameter_names = tuple(parameters)
+        taken = {*dir(self), "state", "shadowed_parameters"}
+        self.shadowed_parameters = {k: v for k, v in parameters.items() if k in taken}
+        vars(self).update({k: v for k, v in parameters.items() if k not in taken})
+        arguments.takes_time(self.dynamics, parameters)
+
+    @property
+    def parameters(self) -> dict[str, Any]:
+        shadowed = self.shadowed_parameters
+        return {k: shadowed[k] if k in shadowed else getattr(self, k) for k in self.parameter_names}
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A copy reads its own surroundings, so it traces for itself."""
+        return vars(self) | {"_now": None, "_known": None}
+
+    def _called_directly(self, opaque: str = "it is called directly") -> Dynamics:
+        parameters = self.parameters
+        timed = arguments.takes_time(self.dynamics, parameters)
+        settings = self.dt, self.discrete, self.envelope(), int(self.substeps or 1), timed, opaque
+        return Dynamics(self.dynamics, parameters, *settings)
+
+    def _settings(self) -> list[Any]:
+        """All that a step depends on, besides what the function reads for itself."""
+        values = [v if isinstance(v, float | int) else (id(v),) for v in self.parameters.values()]
+        low, high = map(np.asarray, self.limits)
+        fixed = self.dynamics, self.dt, self.discrete, self.substeps
+        return [*fixed, low.tobytes(), high.tobytes(), *values]
+
+    def _is_current(self) -> bool:
+        now = self._now
+        return now is not None and now[0] == self._settings() and now[1].unchanged()
+
+    def _make_dynamics(self) -> Dynamics:
+        if self._now is None or not self._is_current() or self._now[1].envelope != self.envelope():
+            self._now = self._settings(), self._called_directly(opaque="")
+        return self._now[1]
+
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[np.ndarray, dict[str, Any]]:
+        self._retraces = 0
+        return super().reset(seed=seed, options=options)
 
     def advance(self, state: np.ndarray, action: np.ndarray) -> np.ndarray:
-        parameters = {name: getattr(self, name) for name in self.parameter_names}
-
-        def f(x: np.ndarray) -> np.ndarray:
-            return _returned("dynamics", self.dynamics(x, action.copy(), **parameters), len(x))
-
-        if self.discrete:
-            return f(state.copy())
-        h = self.dt / self.substeps
-        for _ in range(self.substeps):
-            k1 = f(state.copy())
-            k2 = f(state + h / 2 * k1)
-            k3 = f(state + h / 2 * k2)
-            state = state + h / 6 * (k1 + 2 * (k2 + k3) + f(state + h * k3))
-        return state
+        if self._now is not None and self._is_current():
+            dynamics = self._now[1]
+        else:
+            self._retraces += 1
+            often = self._retraces > _RETRACES_IN_AN_EPISODE
+            dynamics = self._called_directly() if often else self._make_dynamics()
+        end, self._strayed = dynamics.advance(state, action, self.time_step * self.dt)
+        return end
 
     def judge(self, action: np.ndarray) -> tuple[float, bool]:
-        failed = bool(((self.state < self.limits[0]) | (self.state > self.limits[1])).any())
-        if self.cost is not None:
-            return _returned("cost", self.cost(self.state.copy(), action), 1).item(), failed
-        x, u = self.state - self.equilibrium, action - self.equilibrium_action
-        return abs(float(x @ self.Q @ x + u @ self.R @ u)), failed  # rounding can dip below 0
+        failed, self._strayed = self._strayed, False
+        if type(self) is not Plant:  # a subclass may have moved the state since
+            failed |= bool(((self.state < self.limits[0]) | (self.state > self.limits[1])).any())
+        if self.cost is None:
+            return float(self._quadratic_cost(self.state, action)), failed
+        return self._own_cost(self.state, action), failed
+
+    def _own_cost(self, state: np.ndarray, action: np.ndarray) -> float:
+        assert self.cost is not None
+        return float(returned("cost", self.cost(self._unwound(state), action), 1)[0])
+
+    def _unwound(self, state: np.ndarray) -> np.ndarray:
+        """A copy, with each angle within half a turn of its equilibrium."""
+        state = state.copy()
+        if angles := list(self.angles):
+            state[angles] = (self.equilibrium + self._error(state))[angles]
+        return state
 
     def tracking(self) -> tuple[np.ndarray, np.ndarray]:
-        return self.state[self.tracked], self.equilibrium[self.tracked]
+        state = self._unwound(self.state) if self.angles else self.state
+        return state[self.tracked], self.equilibrium[self.tracked]
 
     def step(self, action: np.ndarray) -> tuple[np.ndarray, float, bool, bool, dict[str, Any]]:
         obs, reward, failed, _, info = super().step(action)
@@ -119,62 +207,60 @@ class Plant(RegulatedPlant):
 
     @cached_property
     def equilibrium_action(self) -> np.ndarray:  # type: ignore[override]
-        """The action that moves the equilibrium least, by Gauss-Newton from mid-range."""
-        x, space = self.equilibrium, self.action_space
-        action = np.clip(0.0, space.low, space.high)
+        """The action that moves the equilibrium least."""
+        subclassed = "advance" in self.overridden()
+        return holding_action(
+            self._dynamics() if subclassed else self._called_directly(), self.angles
+        )
+
+    def _traced_cost(self) -> Trace:
+        def call(seen: Callable[[Any], Any], x: Any, u: Any) -> Any:
+            return seen(self.cost)(self._unwound(x), u)
+
+        return trace(call, trial_points(self.envelope()), 1)
+
+    def _model(self) -> Model:
+        """Kept for as long as nothing that it was made from has changed."""
+        arrays = self.Q, self.R, self.equilibrium_action
+        key: list[Any] = [self._make_dynamics(), self.cost, self.angles, self.states, self.inputs]
+        key += [np.asarray(array, float).tobytes() for array in arrays]
+        known = self._known
+        if known is None or known[0] != key or (known[1] and not known[1].unchanged()):
+            self._known = known = key, self.cost and self._traced_cost(), super()._model()
+        return known[2]
+
+    def _symbolic_cost(self, before: Any, action: Any, after: Any) -> Any:
+        if self.cost is None:
+            return self._quadratic_cost(after, action)
+        traced = self._traced_cost()
+        if traced.program is None:
+            raise NoModelError(f"its cost could not be traced, since {traced.obstacle}")
+        return traced.program.on_symbols([*after, *action])[0]
+
+    def _joined_cost(self, point: np.ndarray) -> float:
+        try:
+            return self._own_cost(*np.split(point, [len(self.states)]))
+        except OUTSIDE_THE_DOMAIN as error:
+            if isinstance(error, PlantError):
+                raise
+            return np.nan
+
+    def _why_no_goal(self) -> str:
+        if self._make_dynamics().depends_on_time:
+            return "This plant's dynamics depend on the time t, so it has no equilibrium."
+        if self._told_the_goal or self.equilibrium.any():
+            return ""
+        x, u, scale = self.equilibrium, self.equilibrium_action, self.envelope().scale
         with np.errstate(all="ignore"):
-            if np.array_equal(self.advance(x, action), x):
-                return action
-            action = (space.low + space.high) / 2
-            for _ in range(20):
-                slope, drift = self.linearize(x, action)[1], self.advance(x, action) - x
-                if not (np.isfinite(slope).all() and np.isfinite(drift).all()):
-                    break
-                action = np.clip(action - np.linalg.lstsq(slope, drift)[0], space.low, space.high)
-        return action
+            nudges = np.vstack([np.diag(scale), -np.diag(scale)]) * 1e-3
+            here, *beside = (self._joined_cost(np.r_[y, u]) for y in (x, *(x + nudges)))
+        if min(beside) >= here - 1e-12 * abs(here):
+            return ""
+        return (
+            f"This plant's cost is not least at {listed(self.states, x)}, so its equilibrium is "
+            "not known. Pass equilibrium=."
+        )
 
-
-def _require_arguments(name: str, function: Any, parameters: dict[str, Any]) -> None:
-    if problem := why_not_callable(function, "x", "u", **parameters):
-        call = ", ".join(["x", "u", *(f"{key}=..." for key in parameters)])
-        raise PlantError(f"The {name} is called as {name}({call}): {problem}.")
-
-
-def _returned(name: str, value: Any, size: int) -> np.ndarray:
-    try:
-        result = np.array(value, float, ndmin=1)
-        if result.shape == (size,) or result.size == size == 1:
-            return result.ravel()
-    except ValueError:
-        pass
-    raise PlantError(
-        f"The {name} should return {size} number{'s' * (size > 1)}, but returned {value!r:.200}. "
-        "x and u are arrays, so a single input is u[0]."
-    )
-
-
-def _weights(name: str, value: ArrayLike, size: int) -> np.ndarray:
-    matrix = square_matrix(name, value, size)
-    matrix = (matrix + matrix.T) / 2
-    if np.linalg.eigvalsh(matrix)[0] < -1e-12 * np.abs(matrix).max():
-        raise PlantError(f"{name} should be positive semidefinite, or the cost can be negative.")
-    return matrix
-
-
-def _vector(name: str, value: ArrayLike, size: int) -> np.ndarray:
-    vector = np.array(value, float, ndmin=1)
-    if vector.shape not in ((1,), (size,)) or np.isnan(vector).any():
-        advice = " For no limit, use np.inf." if name == "limits" else ""
-        raise PlantError(f"{name} should have {size} numbers, but is {value!r}.{advice}")
-    return np.resize(vector, size)
-
-
-def _box(name: str, bounds: Bounds, size: int | None = None) -> tuple[np.ndarray, np.ndarray]:
-    """(low, high) as two vectors. Only limits, whose size is known, may be infinite."""
-    if not hasattr(bounds, "__len__") or len(bounds) != 2:
-        raise PlantError(f"{name} should be a pair (low, high), but is {bounds!r}.")
-    low, high = (_vector(name, b, size or max(map(np.size, bounds))) for b in bounds)
-    if np.any(low > high) or (size is None and not np.isfinite([low, high]).all()):
-        kind = "" if size else "finite, "
-        raise PlantError(f"{name} should be {kind}(low, high) with low ≤ high, but is {bounds!r}.")
-    return low, high
+    def _own_weights(self) -> tuple[np.ndarray, np.ndarray]:
+        at = np.r_[self.equilibrium, self.equilibrium_action]
+        return curvature(self._joined_cost, self._traced_cost().program, at, self.envelope())

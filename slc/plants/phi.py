@@ -9,15 +9,18 @@ from slc.algos.priors import NAMED, Prior, Quadratic
 from slc.errors import SettingsError, unknown
 from slc.plants.adapter import AdaptedPlant
 from slc.plants.lookup import import_from_working_folder
+from slc.plants.pendulum import is_pendulum
 from slc.plants.regulation import Lqr, RegulatedPlant
+from slc.plants.wrappers import known_plant
 
 CUSTOM = "custom"
 """What config.json holds in place of a Φ that is a user's function."""
+_QUADRATIC = ("P", "center", "angles", "on_circle")
 
 
 def choose_phi(phi: Any, plant: AdaptedPlant) -> Any:
     """The setting `phi` with nothing left to ask of the plant, tried on its observations."""
-    inner = plant.env.unwrapped
+    inner = known_plant(plant.env)
     if phi is None:
         phi = _ready_made(plant)
     if isinstance(phi, str) and ":" not in phi:
@@ -60,7 +63,7 @@ def require_same_phi(prior: Prior, sample: Mapping[str, Any]) -> None:
 def _ready_made(plant: AdaptedPlant) -> str:
     inner = plant.env.unwrapped
     if plant.plant_observation_space == inner.observation_space:
-        if type(inner).__module__ == "gymnasium.envs.classic_control.pendulum":
+        if is_pendulum(inner):
             return "pendulum_energy"
         if isinstance(inner, RegulatedPlant) and inner.Q is not None:
             return "lqr"
@@ -73,7 +76,7 @@ def _ready_made(plant: AdaptedPlant) -> str:
 def prior_from(phi: Any) -> Prior:
     """From a name, "module:function", a function, or a stored quadratic form."""
     if isinstance(phi, Mapping) and "P" in phi:
-        return Prior(Quadratic(phi["P"], phi.get("center", 0.0)))
+        return Prior(Quadratic(**{key: phi[key] for key in _QUADRATIC if key in phi}))
     if callable(phi):
         return Prior(phi.phi if isinstance(phi, Lqr) else phi)
     if isinstance(phi, str) and ":" in phi:
@@ -90,7 +93,8 @@ def prior_from(phi: Any) -> Prior:
 def stored_phi(phi: Any) -> Any:
     """What config.json keeps of it."""
     if isinstance(phi, Quadratic):
-        return {"P": phi.P.tolist(), "center": phi.center.tolist()}
+        angles = {"angles": list(phi.angles), "on_circle": phi.on_circle} if phi.angles else {}
+        return {"P": phi.P.tolist(), "center": phi.center.tolist(), **angles}
     if callable(phi):
         return next((name for name, function in NAMED.items() if function is phi), CUSTOM)
     return phi

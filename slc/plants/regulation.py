@@ -1,28 +1,57 @@
-"""Plants that are to be held at an equilibrium: their linearisation and their LQR."""
+"""Plants that are to be held at an equilibrium: their model, their linearisation and their LQR."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
+from typing import Any
 
+import gymnasium as gym
 import numpy as np
 from numpy.typing import ArrayLike
 
-from slc.algos.priors import Quadratic, solve_lqr
+from slc.algos.controller import NO_MEMORY
+from slc.algos.ops import numpy_ops
+from slc.algos.priors import Quadratic
+from slc.algos.regulator import Regulator, wrapped
 from slc.errors import PlantError
-from slc.plants.base import CostPlant, jacobian
+from slc.models.arrays import writable
+from slc.models.dynamics import Dynamics
+from slc.models.linear import stabilising_gain
+from slc.models.linearisation import drift, linearised
+from slc.models.model import Model
+from slc.models.program import Program
+from slc.models.signals import listed
+from slc.plants.arguments import vector, weights
+from slc.plants.base import CostPlant, NoModelError
+from slc.plants.description import Description
 
 
 @dataclass(frozen=True, eq=False)
 class Lqr:
-    """u = clip(u₀ - K (x - x₀)), called like any controller. `phi` is its cost-to-go."""
+    """u = clip(u₀ - K (x - x₀)), called like any controller. `phi` is its cost-to-go.
 
-    K: np.ndarray
-    phi: Quadratic
-    equilibrium_action: np.ndarray
-    low: np.ndarray
-    high: np.ndarray
+    A and B are those of the sampled plant, and Q and R the weights that were used.
+    """
+
+    law: Regulator
+    P: np.ndarray
+    Q: np.ndarray
+    R: np.ndarray
+    A: np.ndarray
+    B: np.ndarray
+    plant: gym.Env[Any, Any] = field(repr=False)
+    """The plant that it was designed on."""
+
+    @property
+    def K(self) -> np.ndarray:
+        return self.law.gain
+
+    @property
+    def phi(self) -> Quadratic:
+        return Quadratic(self.P, self.law.goal, self.law.angles, self.law.on_circle)
 
     def __call__(self, obs: ArrayLike) -> np.ndarray:
-        action = self.equilibrium_action - (np.asarray(obs) - self.phi.center) @ self.K.T
-        return np.minimum(np.maximum(action, self.low), self.high)
+        obs = np.asarray(obs, float)
+        action = self.law(NO_MEMORY, np.atleast_2d(obs), numpy_ops)[1]
+        return np.asarray(action if obs.ndim > 1 else action[0])
 
 
 class RegulatedPlant(CostPlant):
@@ -30,33 +59,114 @@ class RegulatedPlant(CostPlant):
 
     equilibrium: np.ndarray
     equilibrium_action: np.ndarray
+    tracked: list[int]
     Q: np.ndarray | None = None
     R: np.ndarray | None = None
+    angles: tuple[int, ...] = ()
+    on_circle = False
+
+    def _make_dynamics(self) -> Dynamics:
+        raise NotImplementedError
+
+    def _symbolic_cost(self, before: Any, action: Any, after: Any) -> Any:
+        """A step's cost, from arrays of symbols."""
+        return self._quadratic_cost(after, action)
+
+    def _center(self) -> np.ndarray:
+        return self.equilibrium
+
+    def _dynamics(self) -> Dynamics:
+        if "advance" not in self.overridden():
+            return self._make_dynamics()
+        return Dynamics(self.advance, {}, self.dt, True, self.envelope(), opaque="it is a subclass")
+
+    def _error(self, state: np.ndarray) -> np.ndarray:
+        error: np.ndarray = wrapped(state - self.equilibrium, self.angles, numpy_ops)
+        return error
+
+    def _quadratic_cost(self, state: np.ndarray, action: np.ndarray) -> Any:
+        x, u = self._error(state), action - self.equilibrium_action
+        return abs(x @ self.Q @ x + u @ self.R @ u)  # rounding can dip below 0
+
+    def _outcome(self) -> Program:
+        def cost(*vectors: list[Any]) -> list[Any]:
+            return [self._symbolic_cost(*(writable(np.array(v, object)) for v in vectors))]
+
+        return Program.build(cost, len(self.states), len(self.inputs), len(self.states))
+
+    def _why_no_goal(self) -> str:
+        """Empty if the plant is meant to be held at `equilibrium`."""
+        return ""
+
+    def _why_not_held(self, dynamics: Dynamics) -> str:
+        """Empty if the equilibrium action does hold it there."""
+        if reason := self._why_no_goal():
+            return reason
+        x, u = self.equilibrium, self.equilibrium_action
+        moved = drift(dynamics, x, u, self.angles)
+        if not moved.any():
+            return ""
+        moving = np.flatnonzero(moved)
+        change = f"it moves by {listed([self.states[i] for i in moving], moved[moving])} in a step"
+        return (
+            f"{listed(self.states, x)} is no equilibrium: under {listed(self.inputs, u)}, "
+            f"{'the dynamics are not defined' if np.isnan(moved).any() else change}. "
+            "Check `equilibrium` and `equilibrium_action`. Both stay as they were when a "
+            "parameter changes, so make a new plant for a new LQR."
+        )
+
+    def _model(self) -> Model:
+        dynamics = self._dynamics()
+        if dynamics.motion is None:
+            raise NoModelError(dynamics.obstacle)
+        outcome, held = self._outcome(), not self._why_not_held(dynamics)
+        return Model(
+            dynamics.motion,
+            outcome,
+            None,
+            np.array(self.equilibrium, float) if held else None,
+            np.array(self.equilibrium_action, float) if held else None,
+            self.angles,
+            self.states,
+            self.inputs,
+        )
+
+    def describe(self) -> Description:
+        known = not self._why_no_goal()
+        return replace(
+            super().describe(),
+            observations=self.states,
+            tracked=tuple(self.tracked),
+            angles=self.angles,
+            goal=self.equilibrium if known else None,
+            goal_action=self.equilibrium_action if known else None,
+        )
 
     def linearize(
         self, state: ArrayLike | None = None, action: ArrayLike | None = None
     ) -> tuple[np.ndarray, np.ndarray]:
         """A and B of the sampled plant, x' ≈ Ax + Bu, about the equilibrium or a given point."""
-        x = self.equilibrium if state is None else np.asarray(state, float)
-        u = self.equilibrium_action if action is None else np.array(action, float, ndmin=1)
-        reach = self.action_space.high - self.action_space.low
-        return (
-            jacobian(lambda y: self.advance(y, u), x, self.start_high - self.start_low),
-            jacobian(lambda v: self.advance(x, v), u, reach),
+        x = vector("state", self.equilibrium if state is None else state, len(self.states))
+        u = vector(
+            "action", self.equilibrium_action if action is None else action, len(self.inputs)
         )
+        return linearised(self._dynamics(), x, u, self.angles, [*self.states, *self.inputs])
+
+    def _own_weights(self) -> tuple[np.ndarray, np.ndarray]:
+        assert self.Q is not None
+        assert self.R is not None
+        return self.Q, self.R
 
     def lqr(self, Q: ArrayLike | None = None, R: ArrayLike | None = None) -> Lqr:
         """The LQR of the linearised plant, for the plant's own Q and R unless others are given."""
+        dynamics, box = self._dynamics(), self.envelope()
+        if problem := self._why_not_held(dynamics):
+            raise PlantError(problem)
         Q, R = self.Q if Q is None else Q, self.R if R is None else R
-        if Q is None or R is None:
-            raise PlantError("This plant's cost is a function, so its LQR needs lqr(Q, R).")
-        x, u, space = self.equilibrium, self.equilibrium_action, self.action_space
-        drift = self.advance(x, u) - x
-        if np.any(np.abs(drift) > 1e-6 * (np.abs(x) + self.start_high - self.start_low) + 1e-12):
-            raise PlantError(
-                f"{x} is no equilibrium: under the action {u} it moves by {drift} in one step. "
-                "Check `equilibrium` and `equilibrium_action`. Both stay as they were when a "
-                "parameter changes, so make a new plant for a new LQR."
-            )
-        P, K = solve_lqr(*self.linearize(), Q, R)
-        return Lqr(K, Quadratic(P, x), u, space.low, space.high)
+        q = weights("Q", self._own_weights()[0] if Q is None else Q, len(self.states))
+        r = weights("R", self._own_weights()[1] if R is None else R, len(self.inputs))
+        x, u = box.center, np.array(self.equilibrium_action, float)
+        A, B = linearised(dynamics, x, u, self.angles, [*self.states, *self.inputs])
+        P, K = stabilising_gain(A, B, q, r, box, self.states)
+        law = Regulator(K, x, u, box.action_low, box.action_high, self.angles, self.on_circle)
+        return Lqr(law, P, q, r, A, B, self)

@@ -109,7 +109,7 @@ def test_a_loop_that_fails_undisturbed_survives_nothing():
         ({"at": 400}, "would miss"),
         ({"magnitudes": [-1]}, "magnitudes"),
         ({"magnitudes": []}, "magnitudes"),
-        ({"disturbance": "delay", "magnitudes": [0.5]}, "whole number"),
+        ({"disturbance": "delay", "magnitudes": [0.5]}, "valid integer"),
         ({"disturbance": "parameter", "parameter": "aa"}, "Did you mean 'a'"),
         ({"parameter": "a"}, "goes with"),
     ],

@@ -20,14 +20,8 @@ def step_from(plant, state, action):
     return plant.step(np.array(action, float, ndmin=1))
 
 
-def test_one_step_is_the_fourth_order_taylor_polynomial():
-    expected = sum((-0.5) ** k / math.factorial(k) for k in range(5))
-    assert step_from(scalar(), 1, 0)[0] == pytest.approx([expected], abs=1e-15)
-
-
-def test_doubling_the_substeps_cuts_the_error_sixteenfold():
-    errors = [step_from(scalar(substeps=n), 1, 0)[0][0] - math.exp(-0.5) for n in (8, 16)]
-    assert errors[0] / errors[1] == pytest.approx(16, rel=0.05)
+def test_a_linear_step_is_exact():
+    assert step_from(scalar(), 1, 0)[0] == pytest.approx([math.exp(-0.5)], abs=1e-15)
 
 
 def test_the_cost_is_on_the_new_state_and_the_clipped_action():
@@ -103,7 +97,6 @@ def test_a_plant_with_its_own_cost_need_not_be_defined_at_zero():
         ({"start_bounds": 1}, "a pair"),
         ({"limits": (0, 5)}, "outside the limits"),
         ({"equilibrium": [1, 2]}, "equilibrium should have 1"),
-        ({"parameters": {"dt": 1}}, "cannot be called 'dt'"),
         ({"tracked": [1]}, "tracked"),
         ({"dynamics": lambda x, u: [1, 2]}, "should return 1 number,"),
     ],
@@ -126,7 +119,7 @@ def test_each_example_is_a_gymnasium_plant_that_its_lqr_settles(make):
 @pytest.mark.parametrize(
     ("keywords", "message"),
     [
-        ({"dynamics": lambda t, x, u: u}, r"called as dynamics\(x, u\)"),
+        ({"dynamics": lambda x, u, k: u}, r"called as dynamics\(x, u\)"),
         ({"dynamics": lambda x, u: [x[0], u]}, r"a single input is u\[0\]"),
         ({"cost": lambda x: 1}, r"called as cost\(x, u\)"),
         ({"cost": lambda x, u: [1, 2]}, "cost should return 1 number,"),

@@ -1,0 +1,307 @@
+"""From traced equations to one sample of the plant, as a fixed program of the least size."""
+
+import hashlib
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, lru_cache, partial
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from slc.errors import unknown
+from slc.models import integrators
+from slc.models.derivatives import dense, jumps_in, slopes
+from slc.models.envelope import ACCURACY, Envelope
+from slc.models.graph import Symbol, TraceError, times
+from slc.models.linear import held_path
+from slc.models.matrices import factored
+from slc.models.program import Program
+
+_LADDER = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 96, 128, 192, 256, 384, 512)
+_LARGEST, _MOST_WITH_JUMPS = 40_000, 16
+_FIRST_STIFF = 1 / 32
+
+
+class Scheme(NamedTuple):
+    """A method, and the length of each of its substeps as a share of the sample."""
+
+    stiff: bool
+    shares: tuple[float, ...]
+
+    @classmethod
+    def of(cls, stiff: bool, count: int) -> "Scheme":
+        """A short first substep lets a stiff plant's fast modes settle. Pairs follow it."""
+        if stiff:
+            return cls(True, (_FIRST_STIFF, *[(1 - _FIRST_STIFF) / (2 * count)] * (2 * count)))
+        return cls(False, (1 / count,) * count)
+
+
+@dataclass(frozen=True, eq=False)
+class Motion:
+    """How a plant's state moves in one sample, with the action held."""
+
+    equations: Program
+    """dx/dt, or the next state if `discrete`, from the state, the action and the parameters."""
+    parameters: dict[str, float]
+    dt: float
+    discrete: bool
+    envelope: Envelope
+    substeps: int = 1
+    """The fewest substeps of Runge-Kutta to take."""
+    free: tuple[str, ...] = ()
+    """Parameters that are given with each case, after its action. The rest are constants."""
+
+    @cached_property
+    def fingerprint(self) -> str:
+        boxes = self.envelope.as_lists()
+        settings = self.parameters, self.dt, self.discrete, self.substeps, self.free
+        return hashlib.sha256(repr((self.equations, boxes, settings)).encode()).hexdigest()
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Motion) and self.fingerprint == other.fingerprint
+
+    def __hash__(self) -> int:
+        return hash(self.fingerprint)
+
+    def varied(self, values: dict[str, float], free: Sequence[str] = ()) -> "Motion":
+        for name in (*values, *free):
+            if name not in self.parameters:
+                raise unknown("parameter of the model", name, self.parameters)
+        if not values and tuple(free) == self.free:
+            return self
+        return shared(replace(self, parameters=self.parameters | values, free=tuple(free)))
+
+    @cached_property
+    def sizes(self) -> tuple[int, int]:
+        """The number of states, and of actions and free parameters."""
+        return len(self.envelope.center), len(self.envelope.reach) + len(self.free)
+
+    @cached_property
+    def rates(self) -> Program:
+        """The equations with their constants folded in."""
+
+        def rates(x: list[Any], u: list[Any]) -> list[Any]:
+            m = len(self.envelope.reach)
+            parameters = self.parameters | dict(zip(self.free, u[m:], strict=True))
+            return self.equations.on_symbols([*x, *u[:m], *parameters.values()])
+
+        return Program.build(rates, *self.sizes)
+
+    @cached_property
+    def jumps(self) -> bool:
+        return jumps_in(self.rates, self.sizes[0])
+
+    @cached_property
+    def matrix(self) -> np.ndarray | None:
+        """A, if the equations are dx/dt = A x + g(u)."""
+        n, found = self.sizes[0], []
+
+        def jacobian(inputs: list[Any]) -> list[Any]:
+            found.extend(slopes(self.rates, inputs, range(n))[1])
+            return []
+
+        moving = {f"v{i}" for i in range(n)}
+        for name, (op, *args) in self.rates.named_nodes():
+            if not moving.isdisjoint(args):
+                if op not in ("add", "sub", "neg", "mul", "div", "product", "item"):
+                    return None
+                if op in ("mul", "div") and type(args[op == "div"]) is str:
+                    return None
+                moving.add(name)
+        Program.build(jacobian, sum(self.sizes))
+        return dense(found, n)
+
+    @property
+    def exact(self) -> bool:
+        return self.discrete or self.matrix is not None
+
+    @cached_property
+    def program(self) -> Program:
+        """The next state and then the excess, from the state, the inputs and the time span."""
+        return Program.build(self._sample, *self.sizes, 1)
+
+    def _sample(self, x: list[Any], u: list[Any], span: list[Any]) -> list[Any]:
+        """Between two points, a smooth path stays within the control points of its Bézier curve."""
+        limited, rate = self.envelope.limited, partial(self._rate, u)
+        if self.discrete:
+            end = self.rates.on_symbols([*x, *u])
+            return [*end, self.envelope.excess_of_symbols([[end[i] for i in limited]])]
+        if self.matrix is not None:
+            return self._linear_sample(self.matrix, x, u)
+        stiff, shares = self.scheme
+        path = [np.array(x, object)]
+        for share in shares:
+            path.append(self._substep(stiff, path[-1], u, share * span[0]))
+        points = [state[limited] for state in path[1:]]
+        if limited and stiff:  # where slopes magnify the error of a fast mode
+            for a, b, c in zip(path[1::2], path[2::2], path[3::2], strict=False):
+                points.append((2.0 * b - 0.5 * (a + c))[limited])
+        elif limited:
+            third = [shares[0] * span[0] / 3]
+            for a, b in pairwise(path):
+                points += [(a + rate(a) * third)[limited], (b - rate(b) * third)[limited]]
+        return [*path[-1], self.envelope.excess_of_symbols(points)]
+
+    def _linear_sample(self, matrix: np.ndarray, x: list[Any], u: list[Any]) -> list[Any]:
+        n, limited = len(x), self.envelope.limited
+        forcing = self.rates.on_symbols([*[0.0] * n, *u])
+        rows = times(held_path(matrix, self.dt, self.envelope), [*x, *forcing], whole=True)
+        points = [rows[i : i + len(limited)] for i in range(n, len(rows), len(limited) or 1)]
+        return [*rows[:n], self.envelope.excess_of_symbols([*points, [rows[i] for i in limited]])]
+
+    def _rate(self, u: list[Any], x: np.ndarray) -> np.ndarray:
+        return np.array(self.rates.on_symbols([*x, *u]), object)
+
+    def _substep(self, stiff: bool, x: np.ndarray, u: list[Any], h: Symbol) -> np.ndarray:
+        rate = partial(self._rate, u)
+        if not stiff:
+            return integrators.runge_kutta(rate, x, h)
+        rows = (-dense(slopes(self.rates, [*x, *u], range(len(x)))[1], len(x), object)).tolist()
+        for i, row in enumerate(rows):
+            row[i] = row[i] + 1 / (integrators.GAMMA * h)
+        solver = factored(rows)
+        return integrators.rosenbrock(rate, x, h, lambda right: np.array(solver(right), object))
+
+    def _substep_program(self, stiff: bool) -> Program:
+        return Program.build(
+            lambda x, u, h: list(self._substep(stiff, np.array(x, object), u, h[0])), *self.sizes, 1
+        )
+
+    @cached_property
+    def _explicit(self) -> Program:
+        return self._substep_program(False)
+
+    @cached_property
+    def _implicit(self) -> Program | None:
+        try:
+            return self._substep_program(True)
+        except TraceError:  # too large
+            return None
+
+    def _substeps(self, stiff: bool, x: Any, u: Any, _: Any, h: np.ndarray) -> np.ndarray:
+        return ((stiff and self._implicit) or self._explicit).on_columns(x, u, h[None])
+
+    @cached_property
+    def _trials(self) -> tuple[np.ndarray, np.ndarray]:
+        """States and inputs to try schemes on: starts, where they lead, and beside the center."""
+        envelope, rng = self.envelope, np.random.default_rng(0)
+        x, u = (rows.T for rows in envelope.samples(160))
+        values = np.array([self.parameters[name] for name in self.free]).reshape(-1, 1)
+        u = np.vstack([u, values * rng.uniform(0.7, 1.4, (len(values), 160))])
+        center = envelope.center[:, None]
+        states, inputs = [x, center + 1e-3 * (x[:, :32] - x[:, 32:64])], [u, u[:, :32]]
+        x = x[:, :32]
+        for step in range(8):
+            held = u[:, 32 * (step // 2) :][:, : x.shape[1]]
+            x, excess = integrators.controlled(
+                self._substeps, x, held, self.dt, envelope, share=300
+            )
+            x = x[:, (excess <= 0) & (envelope.distance(x) < 30)]
+            if not x.size:
+                break
+            states.append(x)
+            inputs.append(u[:, 160 - x.shape[1] :])
+        return np.hstack(states), np.hstack(inputs)
+
+    def misses(self, scheme: Scheme, allowed: float = 1.0) -> float:
+        """The share of the trials at which halving the substeps changes the result too much."""
+        (x, u), (stiff, shares) = self._trials, scheme
+        ends = self._ends
+        for parts in (shares, tuple(share / 2 for share in shares) * 2):
+            if (stiff, parts) not in ends:
+                end = x
+                for share in parts:
+                    end = self._substeps(stiff, end, u, 0, np.full(x.shape[1], share * self.dt))
+                ends[stiff, parts] = end
+        coarse, fine = ends[stiff, shares], ends[stiff, parts]
+        with np.errstate(all="ignore"):
+            mismatch = self.envelope.mismatch(coarse, fine)
+            failed = (self.envelope.excess(fine) > 0) & (mismatch < 1000)
+        return float(np.mean((mismatch > allowed) & ~failed))
+
+    @cached_property
+    def _ends(self) -> dict[tuple[bool, tuple[float, ...]], np.ndarray]:
+        return {}
+
+    def _candidates(self) -> Iterator[Scheme]:
+        """Schemes, the cheapest first. The stiff method is not built unless it may be needed."""
+        size, pairs = len(self._explicit.nodes) + 1, list(_LADDER)
+        least = max(1, min(self.substeps, _LARGEST // size))
+        most = max(least, min(_LARGEST // size, _MOST_WITH_JUMPS if self.jumps else _LADDER[-1]))
+        for count in [least, *(c for c in _LADDER if least < c <= most), math.inf]:
+            while count > max(least, 6) and pairs and self._implicit:
+                cost = (2 * pairs[0] + 1) * len(self._implicit.nodes)
+                if cost > min(count * size, _LARGEST) or (self.jumps and pairs[0] > 4):
+                    break
+                yield Scheme.of(True, pairs.pop(0))
+            if count < math.inf:
+                yield Scheme.of(False, int(count))
+
+    @cached_property
+    def scheme(self) -> Scheme:
+        """The cheapest that is accurate at the trials, or about as often as any other is."""
+        tried: dict[Scheme, float] = {}
+        with np.errstate(all="ignore"):
+            for scheme in self._candidates():
+                tried[scheme] = missed = self.misses(scheme, allowed=0.7)
+                if missed == 0 or (len(tried) > 6 and missed == list(tried.values())[-5] < 0.5):
+                    break  # the rest leave the equations' domain, or cross a jump
+        self._ends.clear()
+        return next(s for s, missed in tried.items() if missed <= min(tried.values()) + 0.005)
+
+    def checked(self, x: np.ndarray, u: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The program's result for each column, done again with care wherever it is in doubt."""
+        n, span = len(x), np.full((1, x.shape[1]), self.dt)
+        result = self.program.on_columns(x, u, span)
+        end, excess = result[:n], result[n]
+        with np.errstate(all="ignore"):
+            if self.exact:
+                lost = ~np.isfinite(end.sum(axis=0))
+                doubt = (excess > 0) & ~lost & (not self.discrete)
+                end[:, lost], excess[lost] = x[:, lost], np.nan
+            else:
+                half = self.program.on_columns(x, u, span / 2)[:n]
+                fine = self.program.on_columns(half, u, span / 2)[:n]
+                doubt = (self.envelope.mismatch(end, fine) > 1) | ~(excess <= 0)
+            if doubt.any():
+                stiff = self._is_stiff
+                careful, excess[doubt] = integrators.controlled(
+                    self._substeps,
+                    *(x[:, doubt], u[:, doubt], self.dt, self.envelope),
+                    stiff=stiff,
+                    jumps=self.jumps,
+                )
+                end[:, doubt] = end[:, doubt] if self.exact else careful
+        return end, excess
+
+    @cached_property
+    def _is_stiff(self) -> bool:
+        if self.matrix is None:
+            return self.scheme.stiff
+        return bool(np.linalg.eigvals(self.matrix).real.min() * self.dt < -100)
+
+    @cached_property
+    def _allowed(self) -> list[float]:
+        return list((ACCURACY * self.envelope.scale).tolist())
+
+    def advance(self, state: np.ndarray, action: np.ndarray) -> tuple[np.ndarray, bool]:
+        """`checked` for one state, in Python's floats: the next state, and whether it failed."""
+        run, x, u = self.program.on_floats, state.tolist(), action.tolist()
+        *end, excess = run([*x, *u, self.dt])
+        sure = excess <= 0 and math.isfinite(sum(end))
+        if sure and not self.exact:
+            u.append(self.dt / 2)
+            fine = run(run(x + u)[:-1] + u)
+            sure = all([abs(a - b) <= c for a, b, c in zip(end, fine, self._allowed)])  # noqa: B905, C419
+        if sure:
+            return np.array(end), False
+        states, excesses = self.checked(state[:, None], action[:, None])
+        return states[:, 0], not excesses[0] <= 0
+
+
+@lru_cache(maxsize=64)
+def shared(motion: Motion) -> Motion:
+    """The first of all that are equal, so that a plant's copies choose and compile only once."""
+    return motion

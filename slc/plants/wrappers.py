@@ -1,0 +1,78 @@
+"""Which wrappers leave a plant as it is, and what is known of the plant beneath them."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import gymnasium as gym
+from gymnasium import wrappers
+
+from slc.models.model import Model
+from slc.plants import pendulum
+from slc.plants.base import CostPlant, NoModelError, overrides
+from slc.plants.regulation import RegulatedPlant
+
+Env = gym.Env[Any, Any]
+_ONLY_WATCH = (
+    wrappers.TimeLimit,
+    wrappers.OrderEnforcing,
+    wrappers.PassiveEnvChecker,
+    wrappers.RecordEpisodeStatistics,
+    wrappers.RecordVideo,
+    wrappers.RenderCollection,
+    wrappers.HumanRendering,
+    wrappers.ClipAction,
+    wrappers.FlattenObservation,
+    gym.Wrapper,
+)
+
+
+class Disturbance(gym.Wrapper[Any, Any, Any, Any]):
+    """A wrapper that upsets a plant, and leaves its states, units and goal as they are."""
+
+
+def layers(env: Env) -> Iterator[Env]:
+    """An environment's wrappers from the outside in, then the plant itself."""
+    while isinstance(env, gym.Wrapper):
+        yield env
+        env = env.env
+    yield env
+
+
+def changes_nothing(wrapper: Env) -> bool:
+    """Whether a plant with a model behaves under this wrapper as it does without."""
+    kind = next(kind for kind in _ONLY_WATCH if isinstance(wrapper, kind))
+    return not overrides(wrapper, kind)
+
+
+def known_plant(env: Env) -> CostPlant | None:
+    """The innermost plant if it is one of slc's, or slc's own version of it."""
+    plant = env.unwrapped
+    if pendulum.is_pendulum(plant):
+        return pendulum.Pendulum(plant)
+    return plant if isinstance(plant, CostPlant) else None
+
+
+def _beneath(env: Env, *passed: type) -> CostPlant:
+    *outer, inner = layers(env)
+    plant = known_plant(inner)
+    if plant is None:
+        raise NoModelError("it is neither an slc.Plant nor a plant that slc knows")
+    for wrapper in outer:
+        if not (isinstance(wrapper, passed) or changes_nothing(wrapper)):
+            raise NoModelError(f"its wrapper {type(wrapper).__name__} may change what it does")
+    return plant
+
+
+def model_of(env: Env) -> Model:
+    """The model of a plant and its wrappers together, or a `NoModelError`."""
+    return _beneath(env).find_model()
+
+
+def regulated(env: Env) -> RegulatedPlant:
+    """The plant that an LQR for this environment is designed on, or a `NoModelError`."""
+    plant = _beneath(env, Disturbance)
+    if not isinstance(plant, RegulatedPlant):
+        raise NoModelError("it has no equilibrium to be held at")
+    if own := {"step", "observe"}.intersection(plant.overridden()):
+        raise NoModelError(f"{type(env.unwrapped).__name__} has its own {min(own)}")
+    return plant
