@@ -73,8 +73,8 @@ class Core:
     def from_arrays(cls, stored: Mapping[str, Any]) -> Self:
         arrays = {name: np.array(value, float) for name, value in stored.items()}
         regulator = Regulator(
-            *(arrays[name] for name in ("gain", "goal", "goal_action", "low", "high")),
-            tuple(int(index) for index in arrays["angles"]),
-            bool(arrays["on_circle"]),
+            **{name: arrays[name] for name in ("gain", "goal", "goal_action", "low", "high")},
+            angles=tuple(int(index) for index in arrays["angles"]),
+            on_circle=bool(arrays["on_circle"]),
         )
         return cls(regulator, arrays["scale"])
