@@ -1,7 +1,7 @@
 """The one table of algorithms."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 from slc.algos import design, presets
@@ -26,6 +26,8 @@ class Family:
     presets: Mapping[str, Mapping[str, Any]]
     values_actions: bool = True
     """Whether its critics take an action too. A custom network's always do."""
+    needs_model: bool = False
+    """Whether it trains through the plant's equations, and not on its steps."""
 
 
 @dataclass(frozen=True)
@@ -45,8 +47,7 @@ class Algorithm:
         """Its built-in networks, for a plant with these observations and action bounds."""
         if core is None:
             return self.family.networks(settings, self.critics, obs_size, low, high)
-        networks = self.family.networks(settings, self.critics, core.size, low, high)
-        return replace(networks, reach=None, pinning=core.pinning)
+        return self.family.networks(settings, self.critics, core.size, low, high).about(core)
 
     def needs_phi(self, settings: Settings) -> bool:
         return self.has_prior or settings.rewards_decrease

@@ -13,7 +13,7 @@ from typing import Any, Literal, Self
 
 import numpy as np
 
-from slc.algos.ops import Arithmetic, Array
+from slc.algos.ops import Arithmetic, Array, numpy_ops
 from slc.algos.regulator import Regulator
 
 DEAD_ZONE = 0.1
@@ -33,11 +33,18 @@ class Core:
     """Where the plant has no LQR its gain is zero, so that it only gives the goal's action."""
     scale: np.ndarray
     """The usual size of each state's error."""
+    cost_to_go: np.ndarray
+    """The LQR's matrix P, or zeros."""
 
     @cached_property
     def pinning(self) -> Pinning:
         """With no feedback to take over in a dead zone, the network must act up to the goal."""
         return "gate" if self.regulator.gain.any() else "anchor"
+
+    @property
+    def kind(self) -> str:
+        """As the setting `core` names it."""
+        return "lqr" if self.pinning == "gate" else "goal"
 
     @property
     def size(self) -> int:
@@ -64,9 +71,23 @@ class Core:
         sizes = np.append(self.scale, self.scale[list(angles)])
         return xp.stack(columns + turned, -1) * xp.asarray(1 / sizes)
 
+    def distance(self, observation: np.ndarray) -> np.ndarray:
+        """‖z‖ for each row."""
+        z = self.scaled(self.regulator.error(observation, numpy_ops), numpy_ops)
+        return np.asarray(np.sqrt(np.square(z).sum(-1)))
+
+    def phi_matrix(self) -> np.ndarray:
+        """W in Φ = zᵀWz, which is eᵀPe near the goal, and zero nowhere else."""
+        n, angles = len(self.scale), list(self.regulator.angles)
+        inner = self.cost_to_go * np.outer(self.scale, self.scale)
+        inner = inner + (1e-6 * np.trace(inner) or 1.0) * np.eye(n)
+        matrix = np.diag(np.append(np.zeros(n), np.diag(inner)[angles]))
+        matrix[:n, :n] = inner
+        return matrix
+
     def arrays(self) -> dict[str, np.ndarray]:
         """All of it, as files hold it."""
-        values = asdict(self.regulator) | {"scale": self.scale}
+        values = asdict(self.regulator) | {"scale": self.scale, "cost_to_go": self.cost_to_go}
         return {name: np.array(value, float) for name, value in values.items()}
 
     @classmethod
@@ -77,4 +98,4 @@ class Core:
             angles=tuple(int(index) for index in arrays["angles"]),
             on_circle=bool(arrays["on_circle"]),
         )
-        return cls(regulator, arrays["scale"])
+        return cls(regulator, arrays["scale"], arrays["cost_to_go"])

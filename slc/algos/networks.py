@@ -7,15 +7,15 @@ critics are stacked so that one product serves both.
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
-from typing import Any, ClassVar, Protocol
+from typing import Any, ClassVar, Protocol, Self
 
 import numpy as np
 
 from slc.algos import gaussian
-from slc.algos.core import Pinning
+from slc.algos.core import Core, Pinning
 from slc.algos.ops import ACTIVATIONS, Arithmetic, Array, Arrays, Ops, numpy_ops
 
 Actor = Callable[[Array, Array | None, Arithmetic], Array]
@@ -70,6 +70,10 @@ def silenced(weights: Mapping[str, np.ndarray]) -> Arrays:
     return {k: np.zeros_like(v) if k.startswith("pi.mu_layer.") else v for k, v in weights.items()}
 
 
+def is_silent(weights: Mapping[str, np.ndarray]) -> bool:
+    return not any(v.any() for k, v in weights.items() if k.startswith("pi.mu_layer."))
+
+
 def unpack(flat: Array, shapes: Sequence[tuple[int, ...]], xp: Ops) -> list[Array]:
     """Views of a flat vector in these shapes."""
     pieces = xp.cut(flat, [math.prod(shape) for shape in shapes], 0)
@@ -105,6 +109,10 @@ class Perceptrons:
 
     def head_views(self, head: Sequence[np.ndarray]) -> Arrays:
         raise NotImplementedError
+
+    def about(self, core: Core) -> Self:
+        """These networks as a correction to a core, whose features they were sized for."""
+        return replace(self, reach=None, pinning=core.pinning)
 
     @cached_property
     def shapes(self) -> dict[str, list[tuple[int, ...]]]:

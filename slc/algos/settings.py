@@ -63,7 +63,6 @@ _ACTIVATION = "Hidden activation: one, or one each under 'actor' and 'critic'."
 _LR_A, _LR_C = "Actor's learning rate.", "Critics' learning rate."
 _FINAL = "Where that rate ends."
 _DECAY = "That rate's schedule, if not lr_decay_type."
-_KEEP_BEST = "Return an earlier policy if the last one tests clearly worse than the best."
 
 
 @dataclasses.dataclass(frozen=True)
@@ -81,7 +80,9 @@ class Settings:
     )
     normalize: bool = setting(True, "Scale observations, actions and costs internally.")
     core: CoreChoice = setting(
-        None, "lqr: learn a correction to the plant's LQR. None: a plain network. auto: lqr if any."
+        "auto",
+        "What the network corrects: the plant's lqr, its goal's action, or None. "
+        "auto takes the first that the plant has.",
     )
     gamma: Fraction = setting(0.98, _GAMMA)
     batch_size: Size = setting(128, _BATCH)
@@ -115,7 +116,9 @@ class Settings:
         "sync", "Step the copies in this process (sync), or each in a worker process (async)."
     )
     num_test_episodes: Count = setting(10, "Deterministic episodes after each epoch.")
-    keep_best: bool = setting(True, _KEEP_BEST)
+    keep_best: bool = setting(
+        True, "Return the policy that tested best, which may be the bare core."
+    )
     save_freq: Size = setting(1, "Epochs between checkpoints.")
     start_policy: Path | None = setting(
         None, "A run folder whose weights and scaling to start from."
@@ -211,7 +214,6 @@ class PpoSettings(Settings):
     activation: Activations = setting(both("tanh"), _ACTIVATION)
     lr_a: NonNegative = setting(1e-3, _LR_A)
     lr_c: NonNegative = setting(1e-3, _LR_C)
-    keep_best: bool = setting(False, _KEEP_BEST)
     rollout_steps: Size = setting(1024, "Steps between rounds of updates, over all plants.")
     update_epochs: Size = setting(10, "Passes over each rollout.")
     gae_lambda: Fraction = setting(0.95, "λ of generalised advantage estimation.")

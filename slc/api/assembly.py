@@ -2,6 +2,7 @@
 
 import dataclasses
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -14,6 +15,7 @@ from slc.algos.scaling import Scaling
 from slc.algos.update import Update
 from slc.backends import backend_part
 from slc.errors import SettingsError
+from slc.plants.adapter import AdaptedPlant
 from slc.plants.spaces import storage_dtype
 from slc.plants.vector import Fleet
 from slc.runs.config import Config
@@ -35,7 +37,7 @@ class Job:
 
 
 def assemble(
-    job: Job, fleet: Fleet, episode_limit: int, start: Agent | None
+    job: Job, plant: AdaptedPlant, launch: Callable[[], Fleet], start: Agent | None
 ) -> tuple[Loop[Any], Update]:
     """A loop at step 0, with fresh weights or those of `start`."""
     config, settings = job.config, job.config.settings
@@ -48,6 +50,13 @@ def assemble(
         storage_dtype(config.observation_space),
     )
     _check_sizes(config, experience, algorithm.loop.block_size(settings))
+    data: dict[str, Any]
+    if algorithm.family.needs_model:
+        data = {"model": plant.require_model(algorithm.name)}
+    else:
+        on_negative = partial(_stop_on_negative_cost, config) if settings.is_lyapunov else None
+        seed = config.first_seed("training")
+        data = {"collector": Collector(launch(), experience, seed, config.cost_sign, on_negative)}
     networks = networks_for(config, config.backend, job.custom)
     update = algorithm.family.update(settings, networks)
     learner = backend_part(config.backend, "learner").Learner(update, settings.device)
@@ -55,21 +64,18 @@ def assemble(
         backend_part("tf2", "modules")  # whatever is wrong with it shows before the training
     rng = np.random.default_rng(settings.seed)
     parameters = networks.initial(rng) if start is None else networks.flat(start.weights)
-    on_negative = partial(_stop_on_negative_cost, config) if settings.is_lyapunov else None
-    collector = Collector(
-        fleet, experience, config.first_seed("training"), config.cost_sign, on_negative
-    )
-    scaling = _first_scaling(config) if start is None else start.scaling
     loop = algorithm.loop(
-        settings,
-        networks,
-        learner,
-        collector,
-        update.initial(parameters),
-        config.frame(scaling),
-        rng,
-        episode_limit,
-        job.prior,
+        settings=settings,
+        networks=networks,
+        learner=learner,
+        experience=experience,
+        cost_sign=config.cost_sign,
+        state=update.initial(parameters),
+        frame=config.frame(_first_scaling(config) if start is None else start.scaling),
+        rng=rng,
+        episode_limit=plant.max_steps,
+        prior=job.prior,
+        **data,
     )
     loop.counters.value_scale_fixed = start is not None or not settings.normalize
     return loop, update

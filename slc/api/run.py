@@ -81,7 +81,9 @@ def run(
         start = None
         if settings.start_policy is not None:
             start, settings = _borrow(algorithm, backend, settings, keywords, env, plant, custom)
-        config = configure(algorithm, backend, settings, source, plant, custom)
+        config = configure(
+            algorithm, backend, settings, source, plant, custom, start and start.config
+        )
         prior = prior_from(config.settings.given_phi) if algorithm.needs_phi(settings) else None
         sample = take_sample(source, plant) if settings.until else None
         trainer = Trainer(Job(config, env, prior, custom), source, plant, stack, start)
@@ -148,7 +150,7 @@ def resume(
                 when = "again" if doubt else "already"
                 trainer.display.say(f"{path} has {when} passed the stability check.")
                 history = as_columns(trainer.record.rows)
-                experience = trainer.loop.collector.experience
+                experience = trainer.loop.experience
                 return until_stable.CheckedRun(path, agent, history, experience, stable=True)
         return watcher.train(trainer, callbacks)
 

@@ -3,6 +3,7 @@
 import shlex
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -28,7 +29,7 @@ from slc.training.collector import NegativeCostError
 from slc.training.episodes import MAX_PLANTS
 from slc.training.epoch_log import epoch_row
 from slc.training.interruption import StopRequest
-from slc.training.selection import Candidate, Selection
+from slc.training.selection import Candidate, CoreSelection, Selection
 
 Callback = Callable[[dict[str, float], Agent], Any]
 
@@ -57,26 +58,29 @@ class Trainer:
         self.shares_plant = len(tested) == 1
         """Whether there is only one plant, so that test episodes cut a training episode short."""
         with self.display.waiting(f"Starting {job.config.backend}"):
-            fleet = self._fleet(source, stack)
-            self.loop, self.update = assemble(job, fleet, plant.max_steps, start)
-        self.selection = Selection(self.loop, tested, job.config.first_seed("test"))
+            self.loop, self.update = assemble(
+                job, plant, partial(self._fleet, source, stack), start
+            )
+        kind = Selection if job.config.core is None else CoreSelection
+        self.selection = kind(self.loop, tested, job.config.first_seed("test"))
 
     def begin(self, folder: Path) -> None:
         """Start a run. config.json comes after the first checkpoint, so a run always loads."""
-        self.record = Record(folder, self.loop.collector.experience, self.tensorboard)
+        self.record = Record(folder, self.loop.experience, self.tensorboard)
+        self.selection.begin()
         self._save()
         self._open()
 
     def carry_on(self, folder: Path) -> None:
         """Go back to the folder's checkpoint."""
-        self.record = Record(folder, self.loop.collector.experience, self.tensorboard)
+        self.record = Record(folder, self.loop.experience, self.tensorboard)
         with understood(folder):
             tree = self.record.restore()
             # This checks the weights against a custom class, and sets its buffers.
             self.loop.networks.flat(tree["agent"]["weights"])
             self.loop.restore(tree["loop"])
             self.selection.restore(tree["agent"])
-        if self.settings.steps <= self.loop.steps - self.settings.num_envs:
+        if self.settings.steps <= self.loop.steps - self.loop.stride:
             raise SettingsError(
                 f"steps is the new total, and {folder} has already taken {self.loop.steps:,}."
             )
@@ -97,9 +101,9 @@ class Trainer:
         agent = self._agent(kept)
         with display.waiting("Saving the model"):
             save_in_run(agent, record.folder)
-        display.summary(record.rows, kept["epoch"], record.folder)
+        display.summary(record.rows, kept["epoch"], self.selection.comparison(), record.folder)
         history = progress.as_columns(record.rows)
-        return Run(record.folder, agent, history, self.loop.collector.experience)
+        return Run(record.folder, agent, history, self.loop.experience)
 
     def _fleet(self, source: PlantSource, stack: ExitStack) -> Fleet:
         count, in_workers = self.settings.num_envs, self.settings.vectorization_mode == "async"
@@ -141,7 +145,7 @@ class Trainer:
     def _epochs(self, callbacks: Sequence[Callback], stop: StopRequest) -> None:
         settings, loop, record = self.settings, self.loop, self.record
         every = settings.steps_per_epoch
-        while record.logged_steps < settings.steps:
+        while record.logged_steps < settings.steps and not loop.finished:
             end = min((record.logged_steps // every + 1) * every, settings.steps)
             # A run that stopped at an epoch's last step may still owe that step's updates.
             while not stop.is_set() and (loop.steps < end or loop.steps >= loop.due()):
@@ -156,10 +160,10 @@ class Trainer:
     def _end_epoch(self) -> progress.Row:
         loop, record = self.loop, self.record
         if self.shares_plant and self.settings.num_test_episodes:
-            loop.collector.restart()
+            loop.restart()
         test = self.selection.test()
         row = record.log(epoch_row(loop, self.update.METRICS, test))
-        loop.collector.tally.ended, loop.counters.blocks = [], []
+        loop.next_epoch()
         self.selection.consider(test, record.epoch)
         if record.epoch % self.settings.save_freq == 0:
             with record.unless_held():
@@ -171,7 +175,7 @@ class Trainer:
         agent = self._agent(self.selection.latest(self.record.epoch))
         answers = [callback(dict(row), agent) for callback in callbacks]
         if self.shares_plant:
-            self.loop.collector.restart()  # a callback may have stepped it
+            self.loop.restart()  # a callback may have stepped it
         finished = any(isinstance(answer, bool | np.bool_) and answer for answer in answers)
         if finished:
             self.selection.best = None  # the run ends on the policy that the callback saw

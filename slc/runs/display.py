@@ -9,6 +9,18 @@ from typing import Any
 from slc.runs.config import Config
 from slc.runs.history import Row
 from slc.runs.printing import printable
+from slc.training.homecoming import Trial
+
+_CORES: dict[str | None, str] = {
+    "lqr": "Core: the plant's LQR. The network learns a correction that is zero near the goal.",
+    "goal": "Core: no LQR, only the goal's own action. The network's output is zero at the goal.",
+    None: "Core: none. The policy is a plain network.",
+}
+
+
+def trial_text(trial: Trial) -> str:
+    text = f"cost {trial.cost.mean():.5g}, {trial.home.mean():.1%} home"
+    return text + f", {trial.failed.mean():.1%} ended early" * bool(trial.failed.any())
 
 
 def score_text(row: Row, config: Config) -> str:
@@ -59,6 +71,7 @@ class Display:
             self.say(f"Resuming {what}, from step {first_step:,}")
         else:
             self.say(f"Training {what}")
+        self.say(_CORES[config.settings.core])
         self.task = self.bar.add_task("", total=total, completed=first_step)
         with self.bar if self.live and first_step < total else nullcontext():
             yield
@@ -76,10 +89,23 @@ class Display:
             steps = f"{row['TotalEnvInteracts']:,.0f}/{self.config.settings.steps:,} steps"
             self.say(f"epoch {row['Epoch']:.0f}  {steps}  {row['Time']:.1f} s  {score}")
 
-    def summary(self, rows: Sequence[Row], kept_epoch: int, folder: Path) -> None:
+    def summary(
+        self,
+        rows: Sequence[Row],
+        kept_epoch: int,
+        compared: tuple[Trial, Trial] | None,
+        folder: Path,
+    ) -> None:
         for last in rows[-1:]:
             self.say(f"Trained for {last['TotalEnvInteracts']:,.0f} steps in {last['Time']:.1f} s.")
         for kept in (row for row in rows if row["Epoch"] == kept_epoch):
             which = "last policy" if kept is rows[-1] else f"policy of epoch {kept_epoch}"
             self.say(f"Kept the {which}: {score_text(kept, self.config)}.")
+        if compared is not None:
+            policy, bare = map(trial_text, compared)
+            name = "LQR" if self.config.settings.core == "lqr" else "goal's action"
+            if not kept_epoch:
+                first = "policy that the run began with" if policy != bare else f"bare {name}"
+                self.say(f"Kept the {first}: no learned policy was clearly better.")
+            self.say(f"On {len(compared[0].cost)} starts: {policy}. The {name} alone: {bare}.")
         self.say(f"Run folder: {folder}")

@@ -4,6 +4,7 @@ import dataclasses
 import secrets
 from typing import Any
 
+from slc.algos.core import Core
 from slc.algos.fields import storable
 from slc.algos.settings import Settings
 from slc.errors import PlantError, SettingsError
@@ -14,6 +15,7 @@ from slc.plants.spaces import to_json
 from slc.registry import Algorithm
 from slc.runs.config import Config
 from slc.runs.keywords import CustomClass
+from slc.training.cores import core_for
 
 
 def configure(
@@ -23,9 +25,13 @@ def configure(
     source: PlantSource,
     plant: AdaptedPlant,
     custom: CustomClass | None,
+    start: Config | None = None,
 ) -> Config:
-    """Make the choices that were left to us."""
-    chosen: dict[str, Any] = {}
+    """Make the choices that were left to us. `start` is the run whose weights are borrowed."""
+    core = (
+        _core(settings, plant, custom) if start is None else _borrowed_core(settings, plant, start)
+    )
+    chosen: dict[str, Any] = {"core": core and core.kind}
     if settings.seed is None:
         chosen["seed"] = secrets.randbelow(2**31)
     if settings.termination is None:
@@ -49,8 +55,31 @@ def configure(
         actor_critic=None if custom is None else custom.name,
         ac_kwargs=custom.kwargs if custom and storable(custom.kwargs) else None,
         phi_sample=sample_of(chosen.get("phi"), plant),
+        core=core,
         replaced_kwargs=source.replaced,
     )
+
+
+def _core(settings: Settings, plant: AdaptedPlant, custom: CustomClass | None) -> Core | None:
+    if custom is None:
+        return core_for(plant, settings.core)
+    if settings.core not in ("auto", None):
+        raise SettingsError(f"A custom network has no core, so leave core={settings.core!r} out.")
+    return None
+
+
+def _borrowed_core(settings: Settings, plant: AdaptedPlant, start: Config) -> Core | None:
+    """This plant's own goal and gain, in the scale that the borrowed weights know."""
+    if settings.core not in ("auto", start.settings.core):
+        raise SettingsError(
+            f"start_policy has core={start.settings.core!r}, so this run cannot have another."
+        )
+    core = core_for(plant, start.settings.core)
+    if core is None or start.core is None:
+        return None
+    if core.regulator.angles != start.core.regulator.angles:
+        raise PlantError(f"{plant.name} has other angles than the plant of start_policy.")
+    return dataclasses.replace(core, scale=start.core.scale)
 
 
 def require_same_spaces(config: Config, plant: AdaptedPlant) -> None:

@@ -21,7 +21,7 @@ def _of(function: Any, values: Sequence[float] | np.ndarray) -> float:
 
 def epoch_row(loop: Loop[Any], metrics: Sequence[str], test: Evaluation | None) -> dict[str, float]:
     """What has happened since the last row. NaN stands where there is no data."""
-    ended, blocks = loop.collector.tally.ended, loop.counters.blocks
+    ended, blocks = loop.ended_episodes(), loop.counters.blocks
     test = test or Evaluation(np.empty(0), np.empty(0), np.empty(0))
     return {
         "TotalEnvInteracts": loop.steps,

@@ -7,10 +7,10 @@ import numpy as np
 from slc.algos.networks import Actor
 from slc.algos.ops import numpy_ops
 from slc.algos.settings import SacSettings
-from slc.training.loop import Loop
+from slc.training.stepping import SteppingLoop
 
 
-class OffPolicyLoop(Loop[SacSettings]):
+class OffPolicyLoop(SteppingLoop[SacSettings]):
     @staticmethod
     def capacity(settings: SacSettings) -> int:
         """A run holds no more than it takes. A resume with more steps makes a larger ring."""
@@ -31,7 +31,7 @@ class OffPolicyLoop(Loop[SacSettings]):
             return super().behaviour(until)
         centre, half = self.frame.reach(numpy_ops)
         low, high = centre - half, centre + half
-        shape = (self.collector.experience.plants, len(self.scaling.action_low))
+        shape = (self.experience.plants, len(self.scaling.action_low))
         end = min(until, self.settings.start_steps)
         return end, lambda *_: low + (high - low) * self.rng.random(shape)
 
@@ -39,7 +39,7 @@ class OffPolicyLoop(Loop[SacSettings]):
         return super().rates() | ({} if self.settings.adaptive_temperature else {"lr_alpha": 0.0})
 
     def learn(self) -> None:
-        settings, experience = self.settings, self.collector.experience
+        settings, experience = self.settings, self.experience
         self.counters.learned_at = self.due()
         horizon = getattr(settings, "horizon_length", 0)
         if experience.ticks - experience.oldest < horizon:

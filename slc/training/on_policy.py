@@ -10,10 +10,10 @@ from slc.algos.networks import GaussianNetworks
 from slc.algos.ops import Arrays, numpy_ops
 from slc.algos.ppo import accumulate, td_residuals
 from slc.algos.settings import PpoSettings
-from slc.training.loop import Loop
+from slc.training.stepping import SteppingLoop
 
 
-class OnPolicyLoop(Loop[PpoSettings]):
+class OnPolicyLoop(SteppingLoop[PpoSettings]):
     """Plain PPO. Values here are sums of rewards, in the plant's units."""
 
     networks: GaussianNetworks

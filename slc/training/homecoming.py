@@ -1,0 +1,107 @@
+"""Comparing controllers on common starts: what each costs, and which starts it brings home."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from slc.algos.core import Core
+from slc.algos.ops import numpy_ops
+from slc.models.model import Model
+from slc.plants.adapter import AdaptedPlant
+from slc.training.episodes import BatchPolicy, play
+
+HOME = 0.003
+"""A start is home once ‖z‖ is below this, which is deep inside the core's dead zone."""
+STARTS = 256
+_LONGEST = 20
+"""In episodes: how long a start is followed, while it goes on getting nearer."""
+_LOSS = 10.0
+"""A lost start counts as this many that come home."""
+
+
+class Trial(NamedTuple):
+    """One entry for each start."""
+
+    cost: np.ndarray
+    """Over one episode."""
+    failed: np.ndarray
+    home: np.ndarray
+
+    def charged(self, other: "Trial") -> np.ndarray:
+        """The costs, with a charge for each lost start that is the same in both trials."""
+        cost, failed, home = (np.append(*pair) for pair in zip(self, other, strict=True))
+        usual = next(cost[which].mean() for which in (home, ~failed, failed) if which.any())
+        loss = _LOSS * (abs(usual) or 1.0)
+        lost = loss + np.where(self.failed, loss, np.fmin(self.cost, loss))
+        return np.where(self.home, self.cost, lost)
+
+    def gain_over(self, other: "Trial") -> tuple[float, float]:
+        """The share of the other's charged cost that this one saves, and its standard error."""
+        theirs = other.charged(self)
+        gains = (theirs - self.charged(other)) / (abs(theirs.mean()) or 1.0)
+        return float(gains.mean()), float(gains.std() / np.sqrt(len(gains)))
+
+    def loses_more_than(self, other: "Trial") -> bool:
+        return bool(self.home.sum() < other.home.sum() or self.failed.sum() > other.failed.sum())
+
+
+class Course:
+    """The starts that all of a run's candidates are tried on."""
+
+    def __init__(
+        self, core: Core, plants: Sequence[AdaptedPlant], first_seed: int, episodes: int
+    ) -> None:
+        """`episodes` is how many starts a plant with no model can afford."""
+        self.core, self.plants, self.model = core, plants, plants[0].model
+        self.steps = plants[0].max_steps
+        self.seeds = range(first_seed, first_seed + (STARTS if self.model else episodes))
+        if self.model:
+            self.starts = np.array([plants[0].start_state(seed) for seed in self.seeds])
+
+    @np.errstate(all="ignore")
+    def trial(self, policy: BatchPolicy) -> Trial:
+        return self._through(self.model, policy) if self.model else self._played(policy)
+
+    def _through(self, model: Model, policy: BatchPolicy) -> Trial:
+        count, window = len(self.starts), max(self.steps // 2, 10)
+        trial = Trial(np.zeros(count), np.zeros(count, bool), np.zeros(count, bool))
+        rows, state = np.arange(count), self.starts
+        peak, earlier_peak = np.zeros(count), np.full(count, np.inf)
+        obs = model.observe(state, numpy_ops)
+        for step in range(1, _LONGEST * self.steps + 1):
+            state, cost, excess = model.simulate(state, policy(obs))
+            obs = model.observe(state, numpy_ops)
+            distance, failed = self.core.distance(obs), ~(excess <= 0)
+            home = ~failed & (distance < HOME)
+            if step <= self.steps:
+                trial.cost[rows] += np.nan_to_num(cost)
+            peak[rows] = np.maximum(peak[rows], distance)
+            over = failed | home
+            if step % window == 0:
+                if step >= self.steps:
+                    over |= ~(peak[rows] < 0.9 * earlier_peak[rows])
+                peak, earlier_peak = np.zeros(count), peak
+            if over.any():
+                trial.failed[rows], trial.home[rows] = failed, home
+                rows, state, obs = rows[~over], state[~over], obs[~over]
+            if not len(rows):
+                break
+        return trial
+
+    def _played(self, policy: BatchPolicy) -> Trial:
+        for plant in self.plants:
+            plant.max_steps = 3 * self.steps
+        try:
+            rows = [
+                (
+                    -sum(episode.signals[: self.steps]),
+                    (failed := episode.terminated or episode.overflowed),
+                    not failed and self.core.distance(episode.obs[-1][None])[0] < HOME,
+                )
+                for episode in play(policy, self.plants, self.seeds, allow_overflow=True)
+            ]
+        finally:
+            for plant in self.plants:
+                plant.max_steps = self.steps
+        return Trial(*map(np.array, zip(*rows, strict=True)))
