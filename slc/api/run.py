@@ -16,7 +16,7 @@ from slc.api import until_stable
 from slc.api.assembly import Job
 from slc.api.trainer import Callback, Trainer
 from slc.backends import backend_name
-from slc.errors import PlantError, SettingsError, why_not_callable
+from slc.errors import PlantError, SettingsError, SlcError, why_not_callable
 from slc.plants.adapter import AdaptedPlant
 from slc.plants.phi import prior_from
 from slc.plants.source import PlantSource
@@ -156,8 +156,8 @@ def resume(
 
 
 def _on_plant(config: Config, source: PlantSource, plant: AdaptedPlant) -> Config:
-    """A run that trains on under another name is then judged on the plant of that name."""
-    if source.id in (None, config.env):
+    """A run that trains on with another plant is from then on judged on that one."""
+    if source.id == config.env or (source.id is None and _is_the_named(config, source, plant)):
         return config
     settings = dataclasses.replace(config.settings, env_kwargs=source.keywords)
     return dataclasses.replace(
@@ -167,6 +167,16 @@ def _on_plant(config: Config, source: PlantSource, plant: AdaptedPlant) -> Confi
         settings=settings,
         replaced_kwargs=source.replaced,
     )
+
+
+def _is_the_named(config: Config, source: PlantSource, plant: AdaptedPlant) -> bool:
+    """Whether a function or an instance behaves as the plant of the run's own name does."""
+    try:
+        named = config.plant_source(None)
+        with closing(named.make()) as own:
+            return same_behaviour(take_sample(named, own), take_sample(source, plant))
+    except SlcError:
+        return False
 
 
 def _void_if_changed(watcher: until_stable.UntilStable, sample: Sample) -> bool:

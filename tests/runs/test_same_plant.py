@@ -75,6 +75,14 @@ def test_a_run_that_trains_on_under_another_id_is_judged_on_that_plant(own):
     assert score(slc.load("run")) == score(agent, lambda: own.make(9))
 
 
+def test_a_run_that_trains_on_with_a_function_keeps_its_id_only_for_the_same_plant(own):
+    short_run(env="Own-v0", env_kwargs={"gain": 2}, out="run")
+    assert slc.resume("run", env=own.make).agent.config.env == "Own-v0"
+    slc.resume("run", 300, env=lambda: own.make(9))
+    with pytest.raises(slc.SlcError, match="again as env"):
+        score(slc.load("run"))
+
+
 def test_a_function_that_is_named_is_recorded_with_the_run(own):
     short_run(env="own_plant:make", env_kwargs={"gain": 2}, out="run")
     for command in ("resume run --steps 300", "eval run --episodes 1"):
