@@ -1,11 +1,11 @@
 """A trained controller."""
 
+from contextlib import closing, suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import gymnasium as gym
 import numpy as np
 
 from slc.algos.controller import ControlLaw
@@ -18,8 +18,10 @@ from slc.algos.scaling import Scaling
 from slc.backends import backend_part
 from slc.deployment.exportable import Interface
 from slc.deployment.exporting import destination, export
-from slc.errors import NetworkError, PlantError
+from slc.errors import NetworkError, PlantError, SlcError
+from slc.plants.labels import Labels
 from slc.plants.spaces import ActionFitter, flatten_batch
+from slc.plants.wrappers import labels_of
 from slc.runs.config import Config
 from slc.runs.keywords import NETWORK_KEYS, CustomClass
 from slc.runs.reserved import refuse_run_file
@@ -89,11 +91,7 @@ class Agent:
             gain = scaling.obs_gain
             spread = np.divide(1, gain, out=np.zeros_like(gain), where=gain > 0)
             return np.asarray(scaling.obs_mean + spread * rng.uniform(-1, 1, (count, len(gain))))
-        # From within the dead zone out to the usual size.
-        errors = (
-            rng.uniform(-1, 1, (count, len(core.scale))) * np.geomspace(0.03, 2, count)[:, None]
-        )
-        return core.regulator.observation(core.regulator.goal + core.scale * errors)
+        return core.regulator.typical_observations(core.scale, count)
 
     def value(self, obs: Any, action: Any = None) -> Any:
         """V(s); or L or Q, from the more pessimistic twin, at `action` or else the agent's own.
@@ -160,7 +158,7 @@ class Agent:
         return module
 
     def export(self, path: str | Path, format: str | None = None) -> Path:
-        """Write a "savedmodel", "state_dict", "pt2" or "onnx" model, checked against this agent.
+        """Write "c", "fmu", "onnx", "savedmodel", "pt2" or "state_dict", checked first.
 
         The default format follows the path's suffix, or else the backend. Returns the path written.
         """
@@ -168,10 +166,14 @@ class Agent:
         refuse_run_file(target)
         return export(self, target, format)
 
-    @property
+    @cached_property
     def interface(self) -> Interface:
-        readings = gym.spaces.flatten_space(self.config.observation_space).dtype
-        return Interface(*self.config.action_bounds, self.frame.whole, readings == np.float32)
+        config, labels = self.config, self.config.labels
+        if labels == Labels():  # an older run, whose plant may still tell
+            with suppress(SlcError), closing(config.plant_source(self.env).make()) as plant:
+                labels = labels_of(plant.env)
+        title = f"{config.algorithm.name.upper()} controller for {config.plant_name}"
+        return labels.interface(title, config.observation_space, config.action_space)
 
     @property
     def has_prior(self) -> bool:

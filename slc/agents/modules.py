@@ -19,7 +19,7 @@ from slc.algos.networks import Perceptrons, Stack
 from slc.algos.ops import Arithmetic, Array, Arrays, Ops
 from slc.algos.policy import Frame
 from slc.algos.priors import Prior
-from slc.algos.scaling import Scaling
+from slc.algos.scaling import Scaling, float32_bounds
 from slc.algos.settings import Settings
 from slc.errors import NetworkError
 from slc.plants import spaces
@@ -32,12 +32,10 @@ _NARROWEST = 1e-30
 
 
 def float32_constants(scaling: Scaling) -> Arrays:
-    """The scaling as a module holds it. Bounds round inwards, so actions keep to the true ones."""
+    """The scaling as a module holds it."""
     constants = {name: np.asarray(value, np.float32) for name, value in asdict(scaling).items()}
-    low, high = constants["action_low"], constants["action_high"]
-    inner_low = np.where(low < scaling.action_low, np.nextafter(low, high), low)
-    inner_high = np.where(high > scaling.action_high, np.nextafter(high, inner_low), high)
-    return constants | {"action_low": inner_low, "action_high": inner_high}
+    low, high = float32_bounds(scaling.action_low, scaling.action_high)
+    return constants | {"action_low": low, "action_high": high}
 
 
 class Layers:

@@ -55,6 +55,11 @@ class Regulator:
         ]
         return np.concatenate(shown).T
 
+    def typical_observations(self, scale: np.ndarray, count: int) -> np.ndarray:
+        """From close by the goal out to twice this size of error. The same ones each time."""
+        errors = np.random.default_rng(0).uniform(-1, 1, (count, len(scale)))
+        return self.observation(self.goal + scale * errors * np.geomspace(0.03, 2, count)[:, None])
+
     def error(self, observation: Array, xp: Arithmetic) -> Array:
         return wrapped(self.state(observation, xp) - xp.asarray(self.goal), self.angles, xp)
 

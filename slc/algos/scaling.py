@@ -78,3 +78,10 @@ class Moments:
         between = step**2 * (self.count * len(rows) / count)
         squares = self.squares + np.square(rows - mean).sum(0) + between
         return Moments(count, self.mean + step * (len(rows) / count), squares)
+
+
+def float32_bounds(low: np.ndarray, high: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Rounded inwards, so that actions keep to the true ones."""
+    lower, upper = np.asarray(low, np.float32), np.asarray(high, np.float32)
+    lower = np.where(lower < low, np.nextafter(lower, upper), lower)
+    return lower, np.where(upper > high, np.nextafter(upper, lower), upper)

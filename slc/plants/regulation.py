@@ -1,6 +1,7 @@
 """Plants that are to be held at an equilibrium: their model, their linearisation and their LQR."""
 
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any
 
 import gymnasium as gym
@@ -11,6 +12,8 @@ from slc.algos.controller import NO_MEMORY
 from slc.algos.ops import numpy_ops
 from slc.algos.priors import Quadratic
 from slc.algos.regulator import Regulator, wrapped
+from slc.deployment.exportable import Interface
+from slc.deployment.exporting import destination, export
 from slc.errors import PlantError
 from slc.models.arrays import writable
 from slc.models.dynamics import Dynamics
@@ -22,6 +25,7 @@ from slc.models.signals import listed
 from slc.plants.arguments import vector, weights
 from slc.plants.base import CostPlant, NoModelError
 from slc.plants.description import Description
+from slc.plants.labels import Labels
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,6 +43,7 @@ class Lqr:
     B: np.ndarray
     plant: gym.Env[Any, Any] = field(repr=False)
     """The plant that it was designed on."""
+    about: Description = field(repr=False)
 
     @property
     def K(self) -> np.ndarray:
@@ -52,6 +57,19 @@ class Lqr:
         obs = np.asarray(obs, float)
         action = self.law(NO_MEMORY, np.atleast_2d(obs), numpy_ops)[1]
         return np.asarray(action if obs.ndim > 1 else action[0])
+
+    def export(self, path: str | Path, format: str | None = None) -> Path:
+        """Write it as "c", "fmu", "onnx", "savedmodel" or "pt2", as `Agent.export` does."""
+        return export(self, *destination(path, format, None))
+
+    @property
+    def interface(self) -> Interface:
+        actions = gym.spaces.Box(self.law.low, self.law.high, dtype=np.float64)
+        return Labels.of(self.about).interface("LQR", self.plant.observation_space, actions)
+
+    def typical_observations(self, count: int) -> np.ndarray:
+        assert self.about.scale is not None
+        return self.law.typical_observations(self.about.scale, count)
 
 
 class RegulatedPlant(CostPlant):
@@ -169,4 +187,4 @@ class RegulatedPlant(CostPlant):
         A, B = linearised(dynamics, x, u, self.angles, [*self.states, *self.inputs])
         P, K = stabilising_gain(A, B, q, r, box, self.states)
         law = Regulator(K, x, u, box.action_low, box.action_high, self.angles, self.on_circle)
-        return Lqr(law, P, q, r, A, B, self)
+        return Lqr(law, P, q, r, A, B, self, self.describe())

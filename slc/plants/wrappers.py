@@ -1,6 +1,7 @@
 """Which wrappers leave a plant as it is, and what is known of the plant beneath them."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import gymnasium as gym
@@ -9,6 +10,7 @@ from gymnasium import wrappers
 from slc.models.model import Model
 from slc.plants import pendulum
 from slc.plants.base import CostPlant, NoModelError, overrides
+from slc.plants.labels import Labels
 from slc.plants.regulation import RegulatedPlant
 
 Env = gym.Env[Any, Any]
@@ -76,3 +78,16 @@ def regulated(env: Env) -> RegulatedPlant:
     if own := {"step", "observe"}.intersection(plant.overridden()):
         raise NoModelError(f"{type(env.unwrapped).__name__} has its own {min(own)}")
     return plant
+
+
+def labels_of(env: Env) -> Labels:
+    """The plant's names and units, but for the signals that a wrapper changes."""
+    *outer, inner = layers(env)
+    plant = known_plant(inner)
+    labels = Labels() if plant is None else Labels.of(plant.describe())
+    others = [w for w in outer if not (isinstance(w, Disturbance) or changes_nothing(w))]
+    if any(isinstance(w, gym.ObservationWrapper) for w in others):
+        labels = replace(labels, observations=(), limits=())
+    if any(isinstance(w, gym.ActionWrapper) for w in others):
+        labels = replace(labels, inputs=(), goal_action=None)
+    return labels

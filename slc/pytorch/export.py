@@ -5,32 +5,53 @@ import logging
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
 from slc.algos.ops import Arrays
+from slc.deployment.frameworks import Content, Runner
 from slc.errors import MissingPackageError
+from slc.pytorch.ops import torch_ops
 
-Runner = Callable[[np.ndarray], Arrays]
+OPS = torch_ops
+_ONNX_OPSET, _ONNX_IR = 18, 8
+"""The oldest that PyTorch writes, since embedded runtimes are seldom new."""
 
 
 class Policy(nn.Module):
     """Names the exported function's argument."""
 
-    def __init__(self, module: nn.Module) -> None:
+    def __init__(self, content: Content) -> None:
         super().__init__()
-        self.controller = module
+        self.controller = content.function
 
     def forward(self, observation: Tensor) -> Any:
         return self.controller(observation)
 
 
-def _runner(load: Callable[[], Any]) -> Runner:
-    return lambda obs: {"action": load()(torch.from_numpy(obs)).detach().numpy()}
+class PolicyWithMemory(nn.Module):
+    def __init__(self, content: Content) -> None:
+        super().__init__()
+        self.controller = content.function
+        self.register_buffer("first_memory", torch.tensor(content.first_memory)[None])
+
+    def forward(self, observation: Tensor, memory: Tensor) -> Any:
+        return self.controller(observation, memory)
+
+
+def _runner(content: Content, load: Callable[[], Any]) -> Runner:
+    loaded = cache(load)
+
+    def run(inputs: Arrays) -> Arrays:
+        result = loaded()(*map(torch.from_numpy, inputs.values()))
+        values = [result] if isinstance(result, Tensor) else result
+        return {name: x.detach().numpy() for name, x in zip(content.outputs, values, strict=True)}
+
+    return run
 
 
 def read_tensors(path: Path) -> Arrays:
@@ -41,59 +62,55 @@ def read_tensors(path: Path) -> Arrays:
     }
 
 
-def write_state_dict(
-    module: nn.Module, path: Path, example: np.ndarray, with_value: bool
-) -> Runner:
+def write_state_dict(content: Content, path: Path) -> Runner:
+    module = content.module
     torch.save(dict(module.state_dict()), path)
 
-    def load() -> nn.Module:
+    def load() -> Any:
         module.load_state_dict(torch.load(path, weights_only=True))
         return module.eval()
 
-    return _runner(load)
+    return _runner(content, load)
 
 
-def write_pt2(module: nn.Module, path: Path, example: np.ndarray, with_value: bool) -> Runner:
-    torch.export.save(_program(module, example), path)
+def write_pt2(content: Content, path: Path) -> Runner:
+    torch.export.save(_program(content), path)
 
     def load() -> Any:
         with _quiet():
             return torch.export.load(path).module()
 
-    return _runner(load)
+    return _runner(content, load)
 
 
-def write_onnx(module: nn.Module, path: Path, example: np.ndarray, with_value: bool) -> Runner:
+def write_onnx(content: Content, path: Path) -> Runner:
     for package in ("onnx", "onnxscript", "onnxruntime"):
         if importlib.util.find_spec(package) is None:
             raise MissingPackageError(f"Exporting to ONNX needs the package {package}.", "onnx")
     import onnxruntime
 
     with _quiet():
-        torch.onnx.export(
-            _program(module, example),
-            f=path,
-            input_names=["observation"],
-            output_names=["action"],
-            dynamic_shapes=({0: "batch"},),
-            external_data=False,
+        written: Any = torch.onnx.export(
+            _program(content),
+            input_names=list(content.example),
+            output_names=content.outputs,
+            dynamic_shapes=tuple({0: "batch"} for _ in content.example),
+            opset_version=_ONNX_OPSET,
             verbose=False,
         )
+    written.model.ir_version = _ONNX_IR
+    written.model.metadata_props.update(content.describe())
+    written.save(path, external_data=False)
+    session = cache(partial(onnxruntime.InferenceSession, path, providers=["CPUExecutionProvider"]))
+    return lambda inputs: dict(zip(content.outputs, session().run(None, inputs), strict=True))
 
-    def run(obs: np.ndarray) -> Arrays:
-        session = onnxruntime.InferenceSession(path, providers=["CPUExecutionProvider"])
-        return {"action": session.run(None, {"observation": obs})[0]}
 
-    return run
-
-
-def _program(module: nn.Module, example: np.ndarray) -> torch.export.ExportedProgram:
-    policy = Policy(module).eval().requires_grad_(False)
-    free_batch = ({0: torch.export.Dim("batch")},)
+def _program(content: Content) -> torch.export.ExportedProgram:
+    kind = Policy if content.first_memory is None else PolicyWithMemory
+    policy, batch = kind(content).eval().requires_grad_(False), torch.export.Dim("batch")
+    inputs = tuple(torch.tensor(rows[:3]) for rows in content.example.values())
     with _quiet():
-        program = torch.export.export(
-            policy, (torch.tensor(example[:3]),), dynamic_shapes=free_batch
-        )
+        program = torch.export.export(policy, inputs, dynamic_shapes=[{0: batch} for _ in inputs])
     for node in program.graph.nodes:
         node.meta.pop("stack_trace", None)  # these would ship the paths of this machine's files
     return program

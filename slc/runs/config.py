@@ -29,6 +29,7 @@ from slc.atomic import atomic_file
 from slc.backends import backend_name
 from slc.errors import RunFolderError, SettingsError
 from slc.plants import spaces
+from slc.plants.labels import Labels
 from slc.plants.lookup import find_plant, is_safe_to_call
 from slc.plants.phi import stored_phi
 from slc.plants.source import PlantSource, keywords_for
@@ -112,6 +113,7 @@ class Config:
     replaced_kwargs: dict[str, str] = dataclasses.field(default_factory=dict)
     """The plant's own values of the keywords that `env_kwargs` overrode."""
     core: Annotated[Core, _as_json(Core.from_arrays, _stored_core)] | None = None
+    labels: Labels = dataclasses.field(default_factory=Labels)
 
     @property
     def obs_size(self) -> int:

@@ -12,6 +12,7 @@ from slc.plants.adapter import AdaptedPlant
 from slc.plants.phi import choose_phi, sample_of
 from slc.plants.source import PlantSource
 from slc.plants.spaces import to_json
+from slc.plants.wrappers import labels_of
 from slc.registry import Algorithm
 from slc.runs.config import Config
 from slc.runs.keywords import CustomClass
@@ -57,6 +58,7 @@ def configure(
         phi_sample=sample_of(chosen.get("phi"), plant),
         core=core,
         replaced_kwargs=source.replaced,
+        labels=labels_of(plant.env),
     )
 
 
