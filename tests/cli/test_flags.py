@@ -75,11 +75,11 @@ def test_a_run_prints_from_python_whatever_its_folder_is_called(monkeypatch):
 
 def test_greek_is_spelled_out_where_the_output_cannot_hold_it():
     assert "α₃ ≤ Φ, ±1 é".encode("cp1252", SPELL_OUT).decode("cp1252") == "alpha3 <= Phi, ±1 é"
-    short_run(out="run", max_ep_len=10)
+    short_run(out="run", max_ep_len=10, core=None)
     env = os.environ | {"PYTHONPATH": str(Path(slc.__file__).parents[1])}
-    for line, word in (("train --help", b"Learn alpha."), ("check run --episodes 2", b"stable")):
+    for line, word in (("train --help", b"Learn alpha."), ("check run --episodes 2", b"alpha3")):
         command = [sys.executable, "-m", "slc", *line.split()]
         done = subprocess.run(
             command, capture_output=True, env=env | {"PYTHONIOENCODING": "cp1252"}
         )
-        assert (done.stderr, word in done.stdout.lower() + done.stdout) == (b"", True)
+        assert (done.stderr, word in done.stdout) == (b"", True)

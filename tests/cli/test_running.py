@@ -25,7 +25,8 @@ def command(*arguments, **keywords):
 def test_train_resume_eval_and_export():
     lines = command(*TRAIN).stdout.splitlines()
     assert lines[0] == "Training latc on Pendulum-v1 with pytorch, seed 0"
-    assert [line.split()[:3] for line in lines[1:3]] == [
+    assert lines[1].startswith("Core: ")
+    assert [line.split()[:3] for line in lines[2:4]] == [
         ["epoch", "1", "100/200"],
         ["epoch", "2", "200/200"],
     ]
@@ -34,7 +35,10 @@ def test_train_resume_eval_and_export():
 
     assert "Raise `steps`" in command("resume", "my run").stdout
     resumed = command("resume", "my run", "--steps", "3e2").stdout
-    assert "from step 200\nepoch 3  300/300" in resumed
+    assert "from step 200\n" in resumed
+    assert [line[:16] for line in resumed.splitlines() if line.startswith("epoch")] == [
+        "epoch 3  300/300"
+    ]
 
     scores = json.loads(
         command("eval", "my run", "--episodes", "2", "--seed", "5", "--json").stdout

@@ -17,6 +17,8 @@ from slc.reporting.curves import variants_under
 from tests.runs.test_same_plant import MODULE
 from tests.short_runs import short_settings
 
+pytestmark = pytest.mark.filterwarnings("ignore:first keeps the defaults")
+
 
 @pytest.fixture(autouse=True)
 def carried_out(monkeypatch):
@@ -46,7 +48,8 @@ def grid(tmp_path, monkeypatch):
 
 
 def test_a_released_sweep_is_recognised_and_grows_under_its_own_defaults(released, carried_out):
-    done = slc.sweep("first.yml", out="first")
+    with pytest.warns(UserWarning, match="keeps the defaults.*core=None"):
+        done = slc.sweep("first.yml", out="first")
     assert (sorted(done.results), carried_out) == (released, [])
     assert done.summary[0].score_iqm == pytest.approx(-52.50516)
     slc.sweep("first.yml", out="first", gamma=0.5, seed=1)
