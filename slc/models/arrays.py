@@ -137,6 +137,8 @@ def _ufunc(_: Any, ufunc: np.ufunc, method: str, *inputs: Any, out: Any = None, 
         result = getattr(ufunc, method)(*plain(inputs), **{k: plain(v) for k, v in rest.items()})
     elif name == "matmul":
         result = _matmul(*inputs)
+    elif name.endswith("(vectorized)"):
+        result = ufunc(*map(_objects, inputs))
     elif name not in _ELEMENTWISE or rest.get("where", True) is not True or method == "at":
         raise TraceError(f"slc has no equation for this use of {name}")
     elif method == "__call__" and all(type(v) is Symbol or isinstance(v, float) for v in inputs):
@@ -146,7 +148,7 @@ def _ufunc(_: Any, ufunc: np.ufunc, method: str, *inputs: Any, out: Any = None, 
         result = getattr(_each(_ELEMENTWISE[name], ufunc.nin), method)(
             *map(_objects, inputs), **rest
         )
-    if out is not None:
+    if isinstance(out, tuple):
         out[0][...] = result
         return out[0]
     if any(isinstance(value, np.matrix) for value in inputs):

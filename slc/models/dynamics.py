@@ -2,8 +2,10 @@
 
 import math
 import numbers
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+import warnings
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any
 
@@ -26,7 +28,7 @@ _MOST_SCALAR_STATES = 32
 class Dynamics:
     function: Callable[..., Any]
     """f(x, u, **parameters), or f(t, x, u, **parameters) if `timed`."""
-    parameters: Mapping[str, Any]
+    parameters: dict[str, Any]
     dt: float
     discrete: bool
     envelope: Envelope
@@ -138,22 +140,52 @@ class Dynamics:
         """A sample by calls of the function itself."""
         envelope = self.envelope
         if self.discrete or not self._repeats:  # error control would take noise for error
-            path = [self.rate(x, u, t)] if self.discrete else self._path(x, u, t, self.substeps)
+            path = [self.rate(x, u, t)] if self.discrete else self._path(x, u, t, self._pace)
             return path[-1], envelope.excess(np.array(path).T).max() + 0 * path[-1].sum()
-        count, stiff = self._pace
-        if not stiff:
-            coarse, path = self._path(x, u, t, count)[-1], self._path(x, u, t, 2 * count)
+        if self._pace <= max(self.substeps, 3):
+            coarse, path = self._path(x, u, t, self._pace)[-1], self._path(x, u, t, 2 * self._pace)
             error, moved = (np.max(np.abs(path[-1] - y) / envelope.scale) for y in (coarse, x))
             if error <= min(ACCURACY, 0.01 * moved + 1e-12) and self._clear_of_limits([x, *path]):
                 return path[-1], -1.0
+        if not self._jumps and (solved := self._by_lsoda(x, u, t)):
+            return solved
 
-        def substep(stiff: bool, xs: Any, us: Any, ts: Any, hs: Any) -> np.ndarray:
-            return self._substep(stiff, xs[:, 0], u, t + ts[0], hs[0])[:, None]
+        def substep(_: bool, xs: Any, us: Any, ts: Any, hs: Any) -> np.ndarray:
+            return self._substep(xs[:, 0], u, t + ts[0], hs[0])[:, None]
 
         end, excess = integrators.controlled(
-            substep, x[:, None], u[:, None], self.dt, envelope, stiff=stiff, jumps=self._jumps
+            substep, x[:, None], u[:, None], self.dt, envelope, jumps=self._jumps
         )
         return end[:, 0], excess[0]
+
+    def _by_lsoda(self, x: np.ndarray, u: np.ndarray, t: float) -> tuple[np.ndarray, float] | None:
+        """It turns to a stiff method by itself. None if it meets the edge of the domain."""
+        from scipy.integrate import ODEintWarning, odeint  # slow to import
+
+        envelope, even = self.envelope, np.linspace(0, self.dt, 2 * min(self._pace, 500) + 17)
+        early = even[1] / 2.0 ** np.arange(12, 0, -1)
+        moments = np.r_[0, early, even[1:]] if envelope.limited else even[[0, -1]]
+        # Near the goal, an error that is small beside the start box could still hide a growth.
+        motion = np.abs(x - envelope.center) + np.abs(self.rate(x, u, t)) * self.dt
+        size = np.clip(np.max(motion / envelope.scale), 1e-5, 1)
+        with warnings.catch_warnings():
+            warnings.simplefilter("error", ODEintWarning)
+            try:
+                path = odeint(
+                    lambda y, s: self.rate(y, u, t + s),
+                    *(x, moments),
+                    rtol=1e-10,
+                    atol=1e-8 * np.nan_to_num(size, nan=1) * envelope.scale,
+                    tcrit=[self.dt],
+                    mxstep=20_000,
+                ).T
+            except ODEintWarning:
+                return None
+        if not envelope.distance(path).max() < 1e12 * (1 + envelope.distance(x[:, None])[0]):
+            return None
+        later = np.c_[x, path[:, len(early) + 1 :]]
+        peaks = integrators.turning_point(later[:, :-2], later[:, 1:-1], later[:, 2:])
+        return path[:, -1], envelope.excess(np.c_[path[:, 1:], peaks]).max()
 
     def _clear_of_limits(self, path: list[np.ndarray]) -> bool:
         if not self.envelope.limited:
@@ -165,23 +197,15 @@ class Dynamics:
     def _path(self, x: np.ndarray, u: np.ndarray, t: float, count: int) -> list[np.ndarray]:
         path, h = [x], self.dt / count
         for i in range(count):
-            path.append(self._substep(False, path[-1], u, t + i * h, h))
+            path.append(self._substep(path[-1], u, t + i * h, h))
         return path[1:]
 
-    def _substep(self, stiff: bool, x: np.ndarray, u: np.ndarray, t: float, h: float) -> np.ndarray:
-        n, sizes = len(x), self.envelope.scale
-        rate: integrators.Rate = partial(self.rate, u=u)
-        if self.timed:
-            x, sizes = np.append(x, t), np.append(sizes, self.dt)
-
-            def rate(y: np.ndarray) -> np.ndarray:
-                return np.append(self.rate(y[:n], u, y[n]), 1.0)
-
-        if not stiff:
-            return integrators.runge_kutta(rate, x, h)[:n]
-        jacobian = differences(rate, x, 1e-6 * sizes + 1e-9 * np.abs(x))
-        inverse = np.linalg.inv(np.eye(len(x)) / (integrators.GAMMA * h) - np.nan_to_num(jacobian))
-        return integrators.rosenbrock(rate, x, h, inverse.dot)[:n]
+    def _substep(self, x: np.ndarray, u: np.ndarray, t: float, h: float) -> np.ndarray:
+        if not self.timed:
+            return integrators.runge_kutta(partial(self.rate, u=u), x, h)
+        return integrators.runge_kutta(
+            lambda y: np.append(self.rate(y[:-1], u, y[-1]), 1.0), np.append(x, t), h
+        )[:-1]
 
     @cached_property
     def _repeats(self) -> bool:
@@ -205,13 +229,19 @@ class Dynamics:
         return np.nan_to_num(jacobian, posinf=0, neginf=0) * scale / scale[:, None]
 
     @cached_property
-    def _pace(self) -> tuple[int, bool]:
-        """The substeps that the poles at a start call for, and whether they are stiff."""
+    def _pace(self) -> int:
+        """The substeps of Runge-Kutta that the poles at a start call for."""
         x, u = (rows[1] for rows in trial_points(self.envelope))
-        poles = np.linalg.eigvals(self._slopes_by_state(x, u, 1e-6)) * self.dt
+        size = 1e-6 if self._repeats else 1.0  # so wide that noise hardly counts
+        poles = np.linalg.eigvals(self._slopes_by_state(x, u, size)) * self.dt
         needs = np.abs(poles) / np.where(poles.real < -8, 1.5, 0.4)
-        stiff = poles.real.min() < -300 and not self._jumps
-        return max(self.substeps, min(math.ceil(needs.max()), 1000)), bool(stiff)
+        return max(self.substeps, min(math.ceil(needs.max()), 10_000))
+
+    def prepare(self) -> None:
+        """Make the trial calls now, so that they draw no random numbers within an episode."""
+        if not (self._quick or self.discrete):
+            with np.errstate(all="ignore"):
+                _ = self._pace
 
     def too_coarse(self) -> bool:
         """Whether `substeps` steps of Runge-Kutta would miss the accuracy."""
@@ -229,11 +259,17 @@ class Dynamics:
         return False
 
     def exact_slopes(self, x: np.ndarray, u: np.ndarray) -> np.ndarray | None:
-        """The function's Jacobian in the state and the action, if it was traced."""
+        """The function's Jacobian in the state and the action, if the trace can be trusted for it.
+
+        It cannot at the zero of a root, whose slope is infinite but may come out as nothing.
+        """
         if self._equations is None:
             return None
-        size = len(x) + len(u)
-        return dense(slopes(self._equations.rates, [*x, *u], range(size))[1], size)
+        rates, size = self._equations.rates, len(x) + len(u)
+        roots = tuple(name for name, node in rates.named_nodes() if node[0] in ("sqrt", "power"))
+        if roots and 0 in replace(rates, outputs=roots).on_symbols([*x, *u]):
+            return None
+        return dense(slopes(rates, [*x, *u], range(size))[1], size)
 
 
 def _at_time_zero(program: Program, inputs: list[Any]) -> list[Any]:
@@ -259,18 +295,15 @@ def trial_points(envelope: Envelope) -> tuple[np.ndarray, np.ndarray]:
 
 def returned(name: str, value: Any, size: int) -> np.ndarray:
     """What a user's function returned, as so many floats."""
-    try:
+    with suppress(TypeError, ValueError):
         try:
-            result = np.array(value, float).ravel()
+            result = np.array(value).ravel()
         except ValueError:
-            result = np.array(entries(value), float)
+            result = np.array(entries(value))
+        if result.dtype.kind == "c":  # a root of a negative float
+            result = np.where(result.imag == 0, result.real, np.nan)
         if len(result) == size and value is not None:
-            return result
-    except TypeError:
-        if any(isinstance(entry, complex) for entry in entries(value)):
-            return np.full(size, np.nan)  # a root of a negative float
-    except ValueError:
-        pass
+            return result.astype(float, copy=False)
     raise PlantError(
         f"The {name} should return {size} number{'s' * (size > 1)}, but returned {value!r:.200}. "
         "x and u are arrays, so a single input is u[0]."

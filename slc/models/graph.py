@@ -186,6 +186,8 @@ def _both_ways(function: Callable[[Any, Any], Any]) -> tuple[Any, Any]:
         return function(self, float(other)) if isinstance(other, _NUMBERS) else NotImplemented
 
     def reflected(self: "Symbol", other: Any) -> Any:
+        if type(other) is Symbol or type(other) is float:
+            return function(other, self)
         return function(float(other), self) if isinstance(other, _NUMBERS) else NotImplemented
 
     return forward, reflected

@@ -66,7 +66,8 @@ def controlled(
 
     Each substep is compared with two of half its length, and may use `share` of a sample's
     allowed error. That is small, because a runaway multiplies early errors. A case that cannot be
-    carried on has left the equations' domain: it stops where it was, with an excess of NaN.
+    carried on has left the equations' domain: its excess is NaN, and its state is the last one
+    reached, or the first one past a limit.
     """
     states, excess = start.copy(), np.full(start.shape[1], -np.inf)
     longest = dt / 8 if envelope.limited and share < 1 else dt
@@ -84,26 +85,27 @@ def controlled(
         good = (error <= 1) | ((h <= shortest) & (error < np.inf))
         worst = envelope.excess(end)
         if envelope.limited:
-            worst = np.maximum(worst, envelope.excess(_turning_point(x, middle, end)))
+            worst = np.maximum(worst, envelope.excess(turning_point(x, middle, end)))
+        x, t, inside = np.where(good, end, x), t + h * good, excess[live] <= 0
+        states[:, live[inside]] = x[:, inside]
         excess[live] = np.where(good, np.maximum(excess[live], worst), excess[live])
-        x, t = np.where(good, end, x), t + h * good
         h = h * np.minimum(np.maximum(0.85 * error**-0.2, 0.1), 5)
         h = np.minimum(np.where(error < np.inf, np.maximum(h, shortest), h), longest)
         done = t >= dt * (1 - 1e-12)
-        ended = done | (h < 1e-13 * dt)
+        ended = done | (h < dt * np.where(inside | stiff, 1e-13, 1e-6))
         if ended.any():
-            states[:, live[ended]] = x[:, ended]
+            states[:, live[done]] = x[:, done]
             excess[live[ended & ~done]] = np.nan
             live, x, u, t, h = (part[..., ~ended] for part in (live, x, u, t, h))
             if not len(live):
                 break
-    states[:, live], excess[live] = x, np.nan
+    excess[live] = np.nan
     # On its way to infinity, the last state reached means nothing, and its cost would swamp others.
     escaped = np.isnan(excess) & (envelope.distance(states) > 100 * (1 + envelope.distance(start)))
     return np.where(escaped, start, states), excess
 
 
-def _turning_point(start: np.ndarray, middle: np.ndarray, end: np.ndarray) -> np.ndarray:
+def turning_point(start: np.ndarray, middle: np.ndarray, end: np.ndarray) -> np.ndarray:
     """The peak of the parabola through three even points, if it lies between them."""
     slope, bend = (end - start) / 2, start - 2 * middle + end
     return np.where(np.abs(slope) < np.abs(bend), middle - slope * slope / (2 * bend), middle)

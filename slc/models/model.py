@@ -160,6 +160,11 @@ class Model:
         name = "a stiff Rosenbrock method" if stiff else "Runge-Kutta (RK4)"
         return f"{len(shares)} substep{'s' * (len(shares) > 1)} of {name}"
 
+    @property
+    def doubtful(self) -> float:
+        """The share of trial states at which `step` is less accurate than `simulate`. Mostly 0."""
+        return self.motion.doubtful
+
     def to_json(self) -> dict[str, Any]:
         motion = self.motion
         return {

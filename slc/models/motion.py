@@ -21,7 +21,7 @@ from slc.models.program import Program
 
 _LADDER = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 96, 128, 192, 256, 384, 512)
 _LARGEST, _MOST_WITH_JUMPS = 40_000, 16
-_FIRST_STIFF = 1 / 32
+_SETTLING, _FINEST_AT_A_JUMP = 1 / 32, 512
 
 
 class Scheme(NamedTuple):
@@ -32,9 +32,10 @@ class Scheme(NamedTuple):
 
     @classmethod
     def of(cls, stiff: bool, count: int) -> "Scheme":
-        """A short first substep lets a stiff plant's fast modes settle. Pairs follow it."""
+        """For a stiff plant, growing substeps let the fast modes settle. Equal pairs follow."""
         if stiff:
-            return cls(True, (_FIRST_STIFF, *[(1 - _FIRST_STIFF) / (2 * count)] * (2 * count)))
+            first = [_SETTLING / 3**k for k in reversed(range(min(2 * count - 1, 12)))]
+            return cls(True, (*first, *[(1 - sum(first)) / (2 * count)] * (2 * count)))
         return cls(False, (1 / count,) * count)
 
 
@@ -136,7 +137,8 @@ class Motion:
             path.append(self._substep(stiff, path[-1], u, share * span[0]))
         points = [state[limited] for state in path[1:]]
         if limited and stiff:  # where slopes magnify the error of a fast mode
-            for a, b, c in zip(path[1::2], path[2::2], path[3::2], strict=False):
+            even = path[shares.index(shares[-1]) :]
+            for a, b, c in zip(even[::2], even[1::2], even[2::2], strict=False):
                 points.append((2.0 * b - 0.5 * (a + c))[limited])
         elif limited:
             third = [shares[0] * span[0] / 3]
@@ -193,8 +195,8 @@ class Motion:
         center = envelope.center[:, None]
         states, inputs = [x, center + 1e-3 * (x[:, :32] - x[:, 32:64])], [u, u[:, :32]]
         x = x[:, :32]
-        for step in range(8):
-            held = u[:, 32 * (step // 2) :][:, : x.shape[1]]
+        for step in range(max(4, min(24, _LARGEST // (len(self._explicit.nodes) + 1)))):
+            held = u[:, 16 * (step // 3) :][:, : x.shape[1]]
             x, excess = integrators.controlled(
                 self._substeps, x, held, self.dt, envelope, share=300
             )
@@ -232,15 +234,24 @@ class Motion:
         most = max(least, min(_LARGEST // size, _MOST_WITH_JUMPS if self.jumps else _LADDER[-1]))
         for count in [least, *(c for c in _LADDER if least < c <= most), math.inf]:
             while count > max(least, 6) and pairs and self._implicit:
-                cost = (2 * pairs[0] + 1) * len(self._implicit.nodes)
+                cost = len(Scheme.of(True, pairs[0]).shares) * len(self._implicit.nodes)
                 if cost > min(count * size, _LARGEST) or (self.jumps and pairs[0] > 4):
                     break
                 yield Scheme.of(True, pairs.pop(0))
             if count < math.inf:
                 yield Scheme.of(False, int(count))
 
-    @cached_property
+    @property
     def scheme(self) -> Scheme:
+        return self._chosen[0]
+
+    @property
+    def doubtful(self) -> float:
+        """The share of the trials at which even the chosen scheme misses the accuracy."""
+        return 0.0 if self.exact else self._chosen[1]
+
+    @cached_property
+    def _chosen(self) -> tuple[Scheme, float]:
         """The cheapest that is accurate at the trials, or about as often as any other is."""
         tried: dict[Scheme, float] = {}
         with np.errstate(all="ignore"):
@@ -249,22 +260,28 @@ class Motion:
                 if missed == 0 or (len(tried) > 6 and missed == list(tried.values())[-5] < 0.5):
                     break  # the rest leave the equations' domain, or cross a jump
         self._ends.clear()
-        return next(s for s, missed in tried.items() if missed <= min(tried.values()) + 0.005)
+        return next(pair for pair in tried.items() if pair[1] <= min(tried.values()) + 0.005)
 
     def checked(self, x: np.ndarray, u: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The program's result for each column, done again with care wherever it is in doubt."""
-        n, span = len(x), np.full((1, x.shape[1]), self.dt)
-        result = self.program.on_columns(x, u, span)
-        end, excess = result[:n], result[n]
+        end, excess = self._in_parts(x, u, 1)
         with np.errstate(all="ignore"):
             if self.exact:
                 lost = ~np.isfinite(end.sum(axis=0))
                 doubt = (excess > 0) & ~lost & (not self.discrete)
                 end[:, lost], excess[lost] = x[:, lost], np.nan
             else:
-                half = self.program.on_columns(x, u, span / 2)[:n]
-                fine = self.program.on_columns(half, u, span / 2)[:n]
+                fine = self._in_parts(x, u, 2)[0]
                 doubt = (self.envelope.mismatch(end, fine) > 1) | ~(excess <= 0)
+                # Sliding along a jump, as under dry friction, every substep has to be short.
+                rows, parts = np.flatnonzero(doubt & (excess <= 0) & self.jumps), 2
+                while len(rows) and parts * len(self.scheme.shares) < _FINEST_AT_A_JUMP:
+                    parts *= 4
+                    end[:, rows], excess[rows] = self._in_parts(x[:, rows], u[:, rows], parts)
+                    mismatch = self.envelope.mismatch(fine[:, rows], end[:, rows])
+                    last = parts * len(self.scheme.shares) >= _FINEST_AT_A_JUMP
+                    doubt[rows] = (mismatch > (30 if last else 3)) | ~(excess[rows] <= 0)
+                    fine[:, rows], rows = end[:, rows], rows[doubt[rows]]
             if doubt.any():
                 stiff = self._is_stiff
                 careful, excess[doubt] = integrators.controlled(
@@ -275,6 +292,16 @@ class Motion:
                 )
                 end[:, doubt] = end[:, doubt] if self.exact else careful
         return end, excess
+
+    def _in_parts(self, x: np.ndarray, u: np.ndarray, parts: int) -> tuple[np.ndarray, np.ndarray]:
+        span, excess = np.full((1, x.shape[1]), self.dt / parts), None
+        for _ in range(parts):
+            result = self.program.on_columns(x, u, span)
+            x, excess = (
+                result[:-1],
+                result[-1] if excess is None else np.maximum(excess, result[-1]),
+            )
+        return x, np.asarray(excess)
 
     @cached_property
     def _is_stiff(self) -> bool:

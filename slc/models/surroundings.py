@@ -135,9 +135,10 @@ class Surroundings:
         return value if value is np.ndarray else _StandIn(value, self)
 
     def attribute(self, owner: Any, name: str) -> Any:
-        if _within(_home(owner), _UNREPEATABLE):
+        if _within(_home(owner), _UNREPEATABLE) and name != "sleep":
             raise UnrepeatableError(f"it uses {_home(owner)}, so it does not repeat")
-        if isinstance(owner, ModuleType) and _within(owner.__name__, _PURE):
+        library = isinstance(owner, ModuleType) and _within(owner.__name__, _PURE)
+        if library or isinstance(owner, np.ufunc):
             return self.stand_in(getattr(owner, name))
         found = getattr(type(owner), name, None)
         if isinstance(found, property):
@@ -151,11 +152,15 @@ class Surroundings:
 
     def call(self, target: Any, /, *args: Any, **keywords: Any) -> Any:
         home, name = _home(target), getattr(target, "__name__", type(target).__name__)
-        if _within(home, _UNREPEATABLE):
+        if _within(home, _UNREPEATABLE) and name != "sleep":
             raise UnrepeatableError(f"it uses {home}, so it does not repeat")
-        pure = _within(home, _PURE) and name not in _READS_FILES
+        owner = getattr(target, "__self__", None)
+        free = owner is None or isinstance(owner, ModuleType | np.ufunc)
+        pure = free and _within(home, _PURE) and name not in _READS_FILES
+        if target is np.vectorize:
+            return np.vectorize(args[0], "O")
         if isinstance(target, np.vectorize):
-            return arrays.writable(np.vectorize(self.stand_in(target.pyfunc), "O")(*args))
+            return np.vectorize(partial(self.call, target.pyfunc), "O")(*args)
         if isinstance(target, np.poly1d):
             return np.polyval(self.attribute(target, "coeffs"), *args)
         if pure or f"{home}.{name}" in _PURE_NAMES:

@@ -20,9 +20,6 @@ from slc.plants.base import NoModelError
 from slc.plants.regulation import RegulatedPlant
 from slc.plants.systems import system_of
 
-_RETRACES_IN_AN_EPISODE = 2
-"""Equations that change more often than this are called as they are, which is quicker."""
-
 
 class Plant(RegulatedPlant):
     """A Gymnasium environment for dx/dt = f(x, u), or for x' = f(x, u) if `discrete`.
@@ -124,7 +121,8 @@ class Plant(RegulatedPlant):
         """Parameters become attributes, unless the plant uses that name itself."""
         self._now: tuple[Any, Dynamics] | None = None
         self._known: tuple[Any, Trace | None, Model] | None = None
-        self._retraces, self._strayed, self.time_step = 0, False, 0
+        self._live: tuple[Any, Dynamics] | None = None
+        self._retraced, self._strayed, self.time_step = False, False, 0
         self.parameter_names = tuple(parameters)
         taken = {*dir(self), "state", "shadowed_parameters"}
         self.shadowed_parameters = {k: v for k, v in parameters.items() if k in taken}
@@ -138,7 +136,7 @@ class Plant(RegulatedPlant):
 
     def __getstate__(self) -> dict[str, Any]:
         """A copy reads its own surroundings, so it traces for itself."""
-        return vars(self) | {"_now": None, "_known": None}
+        return vars(self) | {"_now": None, "_known": None, "_live": None}
 
     def _called_directly(self, opaque: str = "it is called directly") -> Dynamics:
         parameters = self.parameters
@@ -165,16 +163,21 @@ class Plant(RegulatedPlant):
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[np.ndarray, dict[str, Any]]:
-        self._retraces = 0
+        self._retraced, self._live = False, None
+        (self._now[1] if self._now and self._is_current() else self._make_dynamics()).prepare()
         return super().reset(seed=seed, options=options)
 
     def advance(self, state: np.ndarray, action: np.ndarray) -> np.ndarray:
         if self._now is not None and self._is_current():
             dynamics = self._now[1]
-        else:
-            self._retraces += 1
-            often = self._retraces > _RETRACES_IN_AN_EPISODE
-            dynamics = self._called_directly() if often else self._make_dynamics()
+        elif not self._retraced:
+            self._retraced, dynamics = True, self._make_dynamics()
+        else:  # what changes at every step is quicker to call than to trace
+            fixed = self._settings()[: -len(self.parameter_names) or None]
+            if self._live is None or self._live[0] != fixed:
+                self._live = fixed, self._called_directly()
+            dynamics = self._live[1]
+            dynamics.parameters.update(self.parameters)
         end, self._strayed = dynamics.advance(state, action, self.time_step * self.dt)
         return end
 

@@ -1,30 +1,41 @@
 """Which wrappers leave a plant as it is, and what is known of the plant beneath them."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any
 
 import gymnasium as gym
+import numpy as np
 from gymnasium import wrappers
 
 from slc.models.model import Model
+from slc.models.tracing import trace
 from slc.plants import pendulum
 from slc.plants.base import CostPlant, NoModelError, overrides
 from slc.plants.labels import Labels
 from slc.plants.regulation import RegulatedPlant
+from slc.plants.watching import passes_on
 
 Env = gym.Env[Any, Any]
-_ONLY_WATCH = (
+_SILENT = (
     wrappers.TimeLimit,
     wrappers.OrderEnforcing,
     wrappers.PassiveEnvChecker,
+    wrappers.ClipAction,
+    wrappers.FlattenObservation,
+    gym.Wrapper,
+)
+_ONLY_WATCH = (
     wrappers.RecordEpisodeStatistics,
     wrappers.RecordVideo,
     wrappers.RenderCollection,
     wrappers.HumanRendering,
-    wrappers.ClipAction,
-    wrappers.FlattenObservation,
-    gym.Wrapper,
+    *_SILENT,
+)
+_MAPPINGS: tuple[tuple[type, str, str], ...] = (
+    (gym.ObservationWrapper, "observation", "observation_space"),
+    (gym.ActionWrapper, "action", "action_space"),
+    (gym.RewardWrapper, "reward", ""),
 )
 
 
@@ -43,7 +54,38 @@ def layers(env: Env) -> Iterator[Env]:
 def changes_nothing(wrapper: Env) -> bool:
     """Whether a plant with a model behaves under this wrapper as it does without."""
     kind = next(kind for kind in _ONLY_WATCH if isinstance(wrapper, kind))
-    return not overrides(wrapper, kind)
+    for base, method, space in _MAPPINGS:
+        if kind is gym.Wrapper and isinstance(wrapper, base):
+            size = np.prod(getattr(wrapper, space).shape or 1, dtype=int) if space else 1
+            own = set(overrides(wrapper, base)) - {method}
+            return not own and _same_actions(wrapper) and _is_identity(wrapper, method, int(size))
+    added = [vars(own) for own in type(wrapper).__mro__ if own not in kind.__mro__]
+    return (kind is not gym.Wrapper or _same_actions(wrapper)) and all(
+        name in ("step", "reset")
+        and name not in vars(wrapper)
+        and all(passes_on(methods[name]) for methods in added if name in methods)
+        for name in overrides(wrapper, kind)
+    )
+
+
+def _same_actions(wrapper: Any) -> bool:
+    return bool(wrapper.action_space == wrapper.env.action_space)
+
+
+def _is_identity(wrapper: Env, method: str, size: int) -> bool:
+    def call(seen: Callable[[Any], Any], values: Any) -> Any:
+        return seen(getattr(wrapper, method))(values[0] if method == "reward" else values)
+
+    program = trace(call, [np.random.default_rng(0).normal(size=(4, size))], size).program
+    return program is not None and program.outputs == tuple(f"v{i}" for i in range(size))
+
+
+def is_watched(env: Env) -> bool:
+    """Whether a wrapper records or shows episodes, so that they must be played on the plant."""
+    *outer, plant = layers(env)
+    return plant.render_mode == "human" or any(
+        type(wrapper) not in _SILENT and not isinstance(wrapper, Disturbance) for wrapper in outer
+    )
 
 
 def known_plant(env: Env) -> CostPlant | None:
