@@ -2,6 +2,7 @@
 
 import importlib.util
 import logging
+import math
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -96,6 +97,7 @@ def write_onnx(content: Content, path: Path) -> Runner:
             output_names=content.outputs,
             dynamic_shapes=tuple({0: "batch"} for _ in content.example),
             opset_version=_ONNX_OPSET,
+            custom_translation_table={torch.ops.aten.atan2.default: _onnx_arctan2},
             verbose=False,
         )
     written.model.ir_version = _ONNX_IR
@@ -103,6 +105,16 @@ def write_onnx(content: Content, path: Path) -> Runner:
     written.save(path, external_data=False)
     session = cache(partial(onnxruntime.InferenceSession, path, providers=["CPUExecutionProvider"]))
     return lambda inputs: dict(zip(content.outputs, session().run(None, inputs), strict=True))
+
+
+def _onnx_arctan2(y: Any, x: Any) -> Any:
+    """ONNX has none, and PyTorch's translation is half a turn out where x is -0."""
+    from onnxscript import opset18 as op
+
+    zero, half_turn = op.CastLike(0.0, y), op.CastLike(math.pi, y)
+    acute = op.Where(op.Equal(y, zero), zero, op.Atan(op.Abs(op.Div(y, x))))
+    upper = op.Where(op.Less(x, zero), op.Sub(half_turn, acute), acute)
+    return op.Where(op.Less(y, zero), op.Neg(upper), upper)
 
 
 def _program(content: Content) -> torch.export.ExportedProgram:

@@ -5,6 +5,7 @@ import shutil
 import subprocess
 import sys
 import zipfile
+from contextlib import closing
 from pathlib import Path
 
 import gymnasium as gym
@@ -23,6 +24,7 @@ from slc.errors import (
     PrecisionError,
     SettingsError,
 )
+from slc.plants.source import PlantSource
 from tests.lopsided import HIGH, LOW, Lopsided, observations, phi
 from tests.short_runs import short_run
 
@@ -259,3 +261,14 @@ def test_readings_too_fine_for_float32_leave_the_run_its_save_and_refuse_every_e
         with pytest.raises(PrecisionError, match="Subtract the operating point"):
             run.agent.export("models/model", format)
     assert not [path for path in Path("models").rglob("*") if path.is_file()]
+
+
+def test_onnx_finds_the_angle_on_each_axis():
+    import onnxruntime
+
+    with closing(PlantSource("Pendulum-v1").make()) as plant:
+        lqr = plant.lqr()
+    rows = np.float32([[1, 0, 0], [-1, 0, 0], [0, 1, 0], [0, -1, 0], [-0.0, 1, 0], [-0.0, -1, 0]])
+    session = onnxruntime.InferenceSession(lqr.export("lqr.onnx"))
+    (actions,) = session.run(None, {"observation": rows})
+    assert actions.ravel().tolist() == [0, -2, -2, 2, -2, 2]
