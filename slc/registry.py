@@ -8,12 +8,13 @@ from slc.algos import design, presets
 from slc.algos.core import Core
 from slc.algos.networks import Perceptrons
 from slc.algos.ops import Array
-from slc.algos.settings import LacSettings, PpoSettings, SacSettings, Settings
+from slc.algos.settings import LacSettings, MlacSettings, PpoSettings, SacSettings, Settings
 from slc.algos.update import Update
 from slc.errors import unknown
 from slc.training.loop import Loop
 from slc.training.off_policy import OffPolicyLoop
 from slc.training.on_policy import OnPolicyLoop, StructuredLoop
+from slc.training.through_model import ModelLoop
 
 
 @dataclass(frozen=True)
@@ -67,12 +68,21 @@ _PPO = Family(
     {"paper": presets.PAPER},
     values_actions=False,
 )
+_MLAC = Family(
+    MlacSettings,
+    design.lyapunov_networks,
+    design.mlac_update,
+    {},
+    values_actions=False,
+    needs_model=True,
+)
 
 REGISTRY = {
     algorithm.name: algorithm
     for algorithm in (
         Algorithm("lac", _LAC, OffPolicyLoop, "LyapunovActorCritic", ("L",)),
         Algorithm("latc", _LAC, OffPolicyLoop, "LyapunovActorTwinCritic", ("L", "L2")),
+        Algorithm("mlac", _MLAC, ModelLoop, "ModelActorCritic", ("V",)),
         Algorithm("ppo", _PPO, OnPolicyLoop, "GaussianActorCritic", ("V",)),
         Algorithm("ppo_phi", _PPO, StructuredLoop, "StructuredActorCritic", ("V",), has_prior=True),
         Algorithm("sac", _SAC, OffPolicyLoop, "SoftActorCritic", ("Q1", "Q2")),

@@ -3,6 +3,7 @@
 import numpy as np
 
 from slc.algos.lac import LacUpdate
+from slc.algos.mlac import LyapunovNetworks, MlacUpdate
 from slc.algos.networks import GaussianNetworks, Networks, SquashedNetworks, Stack
 from slc.algos.ppo import PpoUpdate
 from slc.algos.sac import SacUpdate
@@ -40,6 +41,17 @@ def gaussian_networks(
 ) -> GaussianNetworks:
     critic = _critic(settings, obs_size, squares=False)
     return GaussianNetworks(len(low), _actor_body(settings, obs_size), critic, critics)
+
+
+def lyapunov_networks(
+    settings: Settings, critics: tuple[str, ...], obs_size: int, low: np.ndarray, high: np.ndarray
+) -> LyapunovNetworks:
+    critic = _critic(settings, obs_size, squares=False)
+    return LyapunovNetworks(len(low), _actor_body(settings, obs_size), critic, critics)
+
+
+def mlac_update(settings: Settings, networks: LyapunovNetworks) -> MlacUpdate:
+    return MlacUpdate(networks)
 
 
 def lac_update(settings: LacSettings, networks: Networks) -> LacUpdate:

@@ -61,6 +61,9 @@ _GAMMA = "Discount per step."
 _BATCH = "Transitions in one update."
 _ACTIVATION = "Hidden activation: one, or one each under 'actor' and 'critic'."
 _LR_A, _LR_C = "Actor's learning rate.", "Critics' learning rate."
+_SCHEDULE = "Schedule of the rates: linear, exponential, constant."
+_COPIES = "Copies of the plant to step at once."
+_BLOCK = "Updates in one block."
 _FINAL = "Where that rate ends."
 _DECAY = "That rate's schedule, if not lr_decay_type."
 
@@ -99,9 +102,7 @@ class Settings:
     lr_c: NonNegative = setting(6e-3, _LR_C)
     lr_c_final: NonNegative = setting(1e-10, _FINAL)
     lr_c_decay_type: Decay | None = setting(None, _DECAY)
-    lr_decay_type: Decay = setting(
-        "linear", "Schedule of the rates: linear, exponential, constant."
-    )
+    lr_decay_type: Decay = setting("linear", _SCHEDULE)
     lr_decay_ref: Annotated[Literal["step", "epoch"], Word] = setting(
         "step", "Whether the rates move with each step or once an epoch."
     )
@@ -109,9 +110,7 @@ class Settings:
         None, "Replaces the plant's time limit (1,000 if it has none)."
     )
     env_kwargs: Keywords = setting({}, "Keywords for making the plant. As a flag: '{g: 9.8}'.")
-    num_envs: Annotated[Size, Field(le=MAX_ENVS)] = setting(
-        1, "Copies of the plant to step at once."
-    )
+    num_envs: Annotated[Size, Field(le=MAX_ENVS)] = setting(1, _COPIES)
     vectorization_mode: Annotated[Literal["sync", "async"], Word] = setting(
         "sync", "Step the copies in this process (sync), or each in a worker process (async)."
     )
@@ -162,7 +161,7 @@ class SacSettings(Settings):
     start_steps: Count = setting(1500, "Steps of uniform random actions at the start.")
     update_after: Count = setting(500, "Steps before the first update.")
     update_every: Size = setting(50, "Steps between blocks of updates.")
-    steps_per_update: Size = setting(50, "Updates in one block.")
+    steps_per_update: Size = setting(50, _BLOCK)
     replay_size: Size = setting(1_000_000, "Transitions that the replay buffer holds at most.")
     polyak: Fraction = setting(0.95, "Share of the target networks kept at each update.")
     alpha: Positive = setting(0.1, "First value of the temperature α.")
@@ -244,6 +243,30 @@ class PpoSettings(Settings):
         if self.phi_scale is not None or not self.rewards_decrease:
             return self
         return dataclasses.replace(self, phi_scale=1.0)
+
+
+@dataclasses.dataclass(frozen=True)
+class MlacSettings(Settings):
+    """The settings of mlac. Its steps are those of the model."""
+
+    steps: Size = setting(4_096_000, _STEPS)
+    steps_per_epoch: Size = setting(40_960, _EPOCH)
+    gamma: Fraction = setting(1.0, _GAMMA)
+    batch_size: Size = setting(256, _BATCH)
+    activation: Activations = setting(both("relu"), _ACTIVATION)
+    lr_a: NonNegative = setting(1e-2, _LR_A)
+    lr_c: NonNegative = setting(5e-3, _LR_C)
+    lr_decay_type: Decay = setting("constant", _SCHEDULE)
+    num_envs: Annotated[Size, Field(le=MAX_ENVS)] = setting(512, _COPIES)
+    horizon: Annotated[Size, Field(le=256)] = setting(8, "Steps in one rollout through the model.")
+    steps_per_update: Size = setting(30, _BLOCK)
+
+    @property
+    def is_lyapunov(self) -> bool:
+        return True
+
+    def value_sign(self, cost_sign: float) -> float:
+        return 1.0
 
 
 S = TypeVar("S", bound=Settings)

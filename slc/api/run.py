@@ -82,7 +82,7 @@ def run(
         if settings.start_policy is not None:
             start, settings = _borrow(algorithm, backend, settings, keywords, env, plant, custom)
         config = configure(
-            algorithm, backend, settings, source, plant, custom, start and start.config
+            algorithm, backend, settings, source, plant, custom, start.config if start else None
         )
         prior = prior_from(config.settings.given_phi) if algorithm.needs_phi(settings) else None
         sample = take_sample(source, plant) if settings.until else None

@@ -9,6 +9,7 @@ from slc.pytorch.modules import (
     GaussianActorCritic,
     LyapunovActorCritic,
     LyapunovActorTwinCritic,
+    ModelActorCritic,
     SoftActorCritic,
     StructuredActorCritic,
 )
@@ -19,6 +20,7 @@ __all__ = [
     "GaussianActorCritic",
     "LyapunovActorCritic",
     "LyapunovActorTwinCritic",
+    "ModelActorCritic",
     "SoftActorCritic",
     "StructuredActorCritic",
     "lac",

@@ -59,7 +59,8 @@ class Checkpoints:
             starts = [*starts, start]
         # A piece is spent once the next one begins at or before the oldest tick held.
         spent = sum(start <= experience.oldest for start in starts[1:])
-        write_tree(self.folder / STATE, tree | {"pieces": np.array(starts[spent:], np.int64)})
+        pieces, buffered = np.array(starts[spent:], np.int64), experience.ticks * experience.plants
+        write_tree(self.folder / STATE, tree | {"pieces": pieces, "buffered": buffered})
         self.starts, self.saved_ticks = starts[spent:], experience.ticks
         strays = self._strays and self._strays - {*map(self._piece, self.starts)}
         for path in (*map(self._piece, starts[:spent]), *strays):
@@ -74,7 +75,7 @@ class Checkpoints:
         for start in self.starts:
             self.experience.write(start, read_tree(self._piece(start)))
         self.saved_ticks = self.experience.ticks
-        if self.saved_ticks * self.experience.plants != tree["steps"]:
+        if self.saved_ticks * self.experience.plants != tree.get("buffered", tree["steps"]):
             raise ValueError(f"{PIECES} ends at another step")
         return tree
 

@@ -29,6 +29,10 @@ def configure(
     start: Config | None = None,
 ) -> Config:
     """Make the choices that were left to us. `start` is the run whose weights are borrowed."""
+    if algorithm.family.needs_model:
+        _require_goal(algorithm, plant)
+        # Its critic is built about the goal, so the least that it can have is that.
+        settings = dataclasses.replace(settings, core=settings.core or "goal")
     core = (
         _core(settings, plant, custom) if start is None else _borrowed_core(settings, plant, start)
     )
@@ -60,6 +64,19 @@ def configure(
         replaced_kwargs=source.replaced,
         labels=labels_of(plant.env),
     )
+
+
+def _require_goal(algorithm: Algorithm, plant: AdaptedPlant) -> None:
+    advice = "Use latc, which needs only the plant's steps."
+    try:
+        model = plant.require_model(algorithm.name)
+    except PlantError as error:
+        raise PlantError(f"{error} {advice}") from error
+    if model.goal is None:
+        raise PlantError(
+            f"{algorithm.name} holds a plant at an equilibrium, and {plant.name} has none: check "
+            f"its `equilibrium`. {advice}"
+        )
 
 
 def _core(settings: Settings, plant: AdaptedPlant, custom: CustomClass | None) -> Core | None:

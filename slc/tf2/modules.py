@@ -52,3 +52,9 @@ class StructuredActorCritic(ActorCritic):
     """`pi`, and `V` = scale · Φ + f."""
 
     parts = (GaussianActor, StateCritic)
+
+
+class ModelActorCritic(ActorCritic):
+    """mlac's `pi`, and its Lyapunov function `V`."""
+
+    parts = (GaussianActor, StateCritic)

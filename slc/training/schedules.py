@@ -1,8 +1,12 @@
 """Learning-rate schedules."""
 
+import math
+from dataclasses import dataclass
+
 from slc.algos.settings import Settings
 
 _FLOOR = 1e-10  # an exponential never reaches zero
+_LEAST_GAIN = 0.01
 
 
 def learning_rate(settings: Settings, name: str, steps: int) -> float:
@@ -20,3 +24,32 @@ def learning_rate(settings: Settings, name: str, steps: int) -> float:
     if kind == "linear":
         return first + (last - first) * progress
     return float(first * ((last or _FLOOR) / first) ** progress)
+
+
+@dataclass
+class Plateau:
+    """Full rates while the policy improves. They then fall to zero, over as many steps again."""
+
+    total: int
+    """The run's steps, by which the fall must be over."""
+    began: int = 0
+    improved: int = 0
+    falls_from: int | None = None
+
+    def improves(self, gain: float, steps: int) -> bool:
+        """Note a gain over the best policy so far, and say whether it is one that counts."""
+        if gain > _LEAST_GAIN:
+            self.improved = steps
+        return gain > _LEAST_GAIN
+
+    def wait(self, steps: int, patience: int) -> None:
+        """Begin the fall if there has been no gain for this long, nor in the last third."""
+        waited = steps - self.improved
+        if self.falls_from is None and waited >= max(patience, (steps - self.began) / 3):
+            self.falls_from = steps
+
+    def share(self, steps: int) -> float:
+        """Of the full rates."""
+        start = min(self.falls_from or math.inf, (self.began + self.total) / 2)
+        progress = (steps - start) / max(start - self.began, 1)
+        return 0.0 if progress >= 1 else 0.5 + 0.5 * math.cos(math.pi * max(progress, 0))

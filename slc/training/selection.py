@@ -90,6 +90,7 @@ class CoreSelection(Selection):
 
     def begin(self) -> None:
         self.best = {"epoch": 0, "rank": self.bare._asdict()}
+        self.loop.hear(self.bare)
         if self.loop.settings.start_policy is not None:
             self.consider(None, 0)
 

@@ -1,0 +1,94 @@
+"""The Lyapunov actor-critic that trains through the plant's model."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import ClassVar, Self
+
+import numpy as np
+
+from slc.algos.adam import Adam, adam_state, clip_norm
+from slc.algos.core import Core
+from slc.algos.gaussian import LOG_STD_RANGE
+from slc.algos.networks import GaussianNetworks
+from slc.algos.ops import Array, Arrays, Ops
+
+_BLEND = 0.1
+"""The ‖z‖² at which the critic's network has half of its say."""
+_MOST_EXPONENT = 30.0
+_SHARPNESS = 3.0
+"""A factor on the first layers' weights: an optimal policy switches sharply."""
+
+
+@dataclass(frozen=True)
+class LyapunovNetworks(GaussianNetworks):
+    """A deterministic actor, and the critic V = Φ · exp(g f), which is zero only at the goal.
+
+    Φ = zᵀWz is the LQR's cost-to-go, and g = ‖z‖² / (‖z‖² + 0.1) leaves V equal to it nearby.
+    """
+
+    phi_matrix: np.ndarray | None = field(default=None, compare=False)
+
+    def about(self, core: Core) -> Self:
+        return replace(super().about(core), phi_matrix=core.phi_matrix())
+
+    def initial(self, rng: np.random.Generator) -> Arrays:
+        weights = self.named(super().initial(rng))
+        weights["pi.log_std"][:] = LOG_STD_RANGE[0]
+        first = [name for name in weights if ".0." in name]
+        return self.flat(weights | {name: _SHARPNESS * weights[name] for name in first})
+
+    def structure(self, obs: Array, xp: Ops) -> tuple[Array, Array]:
+        """Φ and g."""
+        matrix = np.eye(obs.shape[-1]) if self.phi_matrix is None else self.phi_matrix
+        z = obs[:, : len(matrix)]
+        size = xp.sum(xp.square(z), -1)
+        return xp.sum((z @ xp.asarray(matrix)) * z, -1), size / (size + _BLEND)
+
+    def residual(self, weights: Sequence[Array], obs: Array, xp: Ops) -> Array:
+        """f."""
+        return super().value(weights, obs, None, xp)
+
+    def value(self, weights: Sequence[Array], obs: Array, action: Array | None, xp: Ops) -> Array:
+        phi, blend = self.structure(obs, xp)
+        exponent = blend * self.residual(weights, obs, xp)
+        return phi * xp.exp(xp.clip(exponent, -_MOST_EXPONENT, _MOST_EXPONENT))
+
+
+def action_loss(choice: Array, target: Array, curvature: Array, xp: Ops) -> Array:
+    """Mean of ½ dᵀHd, for d = choice - target: the cost-to-go's quadratic model, less its least."""
+    miss = choice - target
+    return 0.5 * xp.mean(xp.sum(xp.sum(curvature * miss[:, None, :], -1) * miss, -1))
+
+
+@dataclass(frozen=True)
+class MlacUpdate:
+    """One step for the actor and one for the critic.
+
+    A batch holds obs; the `target` choice and the `curvature` of the cost-to-go about it; the `low`
+    and `high` beyond which a choice makes no difference; g as `blend`; the `log_ratio` of the
+    rollout's cost-to-go to Φ; and the `rates` (a, c).
+    """
+
+    METRICS: ClassVar[tuple[str, ...]] = ("LossPi", "LossV")
+
+    networks: LyapunovNetworks
+
+    def initial(self, parameters: Arrays) -> Arrays:
+        return adam_state(parameters)
+
+    def __call__(self, state: Arrays, batch: Arrays, xp: Ops) -> tuple[Arrays, Arrays]:
+        networks, obs = self.networks, batch["obs"]
+
+        def objective(actor: Array, critic: Array) -> tuple[Array, Arrays]:
+            choice = networks.mean(networks.weights("actor", actor, xp), obs, xp)
+            choice = xp.minimum(xp.maximum(choice, batch["low"]), batch["high"])
+            actor_loss = action_loss(choice, batch["target"], batch["curvature"], xp)
+            residual = networks.residual(networks.weights("critic", critic, xp), obs, xp)
+            critic_loss = xp.mean(xp.square(batch["blend"] * residual - batch["log_ratio"]))
+            return actor_loss + critic_loss, {"LossPi": actor_loss, "LossV": critic_loss}
+
+        gradients, metrics = xp.gradient(objective, [state["actor"], state["critic"]])
+        adam = Adam(state, xp)
+        for i, group in enumerate(("actor", "critic")):
+            adam.step(group, clip_norm(gradients[i], 1.0, xp), batch["rates"][i])
+        return adam.state, metrics
