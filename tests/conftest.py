@@ -15,8 +15,17 @@ def backend(request):
     return request.param
 
 
-@pytest.fixture(params=sorted(REGISTRY))
+MODEL_FREE = [name for name, algorithm in REGISTRY.items() if not algorithm.family.needs_model]
+
+
+@pytest.fixture(params=MODEL_FREE)
 def algo(request):
+    """Those that train on any plant."""
+    return request.param
+
+
+@pytest.fixture(params=sorted(REGISTRY))
+def any_algo(request):
     return request.param
 
 
@@ -35,7 +44,7 @@ def _ctrl_c_is_heard():
 def lopsided_runs(tmp_path_factory):
     """A run of each algorithm, and what `slc.load` needs with it. Tests only read them."""
     folder, runs = tmp_path_factory.mktemp("lopsided"), {}
-    for name, algorithm in REGISTRY.items():
-        again = {"phi": phi} if algorithm.has_prior else {}
+    for name in MODEL_FREE:
+        again = {"phi": phi} if REGISTRY[name].has_prior else {}
         runs[name] = short_run(name, "pytorch", Lopsided, out=folder / name, **again), again
     return runs

@@ -13,9 +13,12 @@ def short_settings(algo):
         "hidden_sizes": [16, 16],
         "num_test_episodes": 1,
         "max_ep_len": 50,
+        "keep_best": False,  # or so short a run would mostly end on its bare core
         "seed": 0,
         "quiet": True,
     }
+    if REGISTRY[algo].family.needs_model:
+        return shared | {"num_envs": 10, "horizon": 5, "steps_per_update": 10}
     if issubclass(REGISTRY[algo].loop, OnPolicyLoop):
         return shared | {"rollout_steps": 50, "update_epochs": 2}
     return shared | {

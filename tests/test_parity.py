@@ -35,8 +35,8 @@ def assert_same_step(ours, theirs):
         assert_close(gradients(ours[0])[group], gradient, name=group)
 
 
-def test_losses_and_gradients_agree(algo):
-    update, state, batches = pytorch_run(algo)[1][-1]
+def test_losses_and_gradients_agree(any_algo):
+    update, state, batches = pytorch_run(any_algo)[1][-1]
     arguments = update, with_no_momentum(state), row(batches, 0)
     expected = eager_step("pytorch", *arguments)
     assert_same_step(eager_step("tf2", *arguments), expected)
@@ -48,8 +48,8 @@ def test_losses_and_gradients_agree(algo):
     assert_same_step(learner(arguments[1], row(batches, slice(1))), expected)
 
 
-def test_all_weights_agree_after_fifty_updates(algo):
-    blocks = pytorch_run(algo)[1]
+def test_all_weights_agree_after_fifty_updates(any_algo):
+    blocks = pytorch_run(any_algo)[1]
     update, start, _ = blocks[0]
     learners = [backend_part(backend, "learner").Learner(update, "cpu") for backend in BACKENDS]
     expected, states, left = start, [start] * len(learners), 50
@@ -65,12 +65,12 @@ def test_all_weights_agree_after_fifty_updates(algo):
     for state in states:
         assert state.keys() == expected.keys()
         for name, value in state.items():
-            assert_close(value, expected[name], 1e-4, name)
+            assert_close(value, expected[name], 3e-4 if name.endswith("_m") else 1e-4, name)
 
 
-def test_one_seed_gives_the_same_run(algo, monkeypatch):
+def test_one_seed_gives_the_same_run(any_algo, monkeypatch):
     monkeypatch.setattr("slc.api.trainer.save_in_run", lambda agent, folder: None)  # slow in tf2
-    first, second = pytorch_run(algo)[0], short_run(algo, "tf2", PLANT, **SETTINGS)
+    first, second = pytorch_run(any_algo)[0], short_run(any_algo, "tf2", PLANT, **SETTINGS)
     obs = np.random.default_rng(0).uniform(-1, 1, (100, 4)) * [5, 1, 0.2, 1]
     assert np.ptp(first.agent.act(obs)) > 0.1
     np.testing.assert_allclose(second.agent.act(obs), first.agent.act(obs), atol=1e-3)

@@ -326,11 +326,11 @@ class ActorCritic(Controller):
 
     def adopt(self, arrays: Arrays) -> None:
         """Take the shape that the weights about to be loaded need: with this core, or with none."""
-        own = self.core_arrays()
-        if own.keys() != arrays.keys() or not all(np.array_equal(own[k], arrays[k]) for k in own):
+        core = Core.from_arrays(arrays) if arrays else None
+        if core != self.frame().core:
             for name in ("pi", *self.critic_names):
                 delattr(self, name)
-            self._make_parts(Core.from_arrays(arrays) if arrays else None, blank=True)
+            self._make_parts(core, blank=True)
 
     def load_numpy(self, weights: Arrays, frame: Frame) -> None:
         constants = float32_constants(frame.scaling)

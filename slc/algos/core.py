@@ -90,6 +90,15 @@ class Core:
         values = asdict(self.regulator) | {"scale": self.scale, "cost_to_go": self.cost_to_go}
         return {name: np.array(value, float) for name, value in values.items()}
 
+    def __hash__(self) -> int:
+        return hash(self.scale.tobytes())
+
+    def __eq__(self, other: object) -> bool:
+        theirs = other.arrays() if isinstance(other, Core) else {}
+        return all(
+            np.array_equal(own, theirs.get(name, np.nan)) for name, own in self.arrays().items()
+        )
+
     @classmethod
     def from_arrays(cls, stored: Mapping[str, Any]) -> Self:
         arrays = {name: np.array(value, float) for name, value in stored.items()}

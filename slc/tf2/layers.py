@@ -116,6 +116,10 @@ class Layers(modules.Layers, keras.Model):
 class ActorCritic(modules.ActorCritic, Layers):
     """Its file of weights holds any core, in float64, as the model's own variables."""
 
+    def __delattr__(self, name: str) -> None:
+        self._tracker.untrack(getattr(self, name))  # or Keras would go on loading weights into it
+        super().__delattr__(name)
+
     def save_own_variables(self, store: Any) -> None:
         for name, value in self.core_arrays().items():
             store[name] = value

@@ -79,7 +79,7 @@ def test_units_do_not_change_what_is_learned(algo, cost_unit):
             )
 
         phi = {"phi": lambda x: cost * (((x - shift) / gain) ** 2).sum(1)} if phi_for(algo) else {}
-        agent = train(algo, make, keep_best=False, **phi).agent
+        agent = train(algo, make, core=None, keep_best=False, **phi).agent
         return agent.act(shift + gain * np.array([[0.5, -0.5, 0], [-1, 0.2, 0]])) / force
 
     tidy = run(np.ones(3), np.zeros(3), 1.0, 1.0)

@@ -6,6 +6,7 @@ from gymnasium import spaces
 
 import slc
 from slc.plants.spaces import flatten, flatten_batch, from_json, to_json
+from tests.conftest import MODEL_FREE
 from tests.plants.probes import Probe, phi_for
 from tests.short_runs import short_run
 
@@ -59,7 +60,7 @@ def test_the_order_of_an_observations_keys_does_not_matter():
 
 @pytest.mark.parametrize("seed", range(20))
 def test_any_spaces_train_within_bounds_and_load_unchanged(seed):
-    algo = slc.algorithms()[(seed + seed // 5) % 5]
+    algo = MODEL_FREE[(seed + seed // 5) % 5]
     rng = np.random.default_rng(seed)
     observations, actions = random_space(rng), random_box(rng, seed)
     # The probe asserts that each action of training is in its space.

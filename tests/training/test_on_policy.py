@@ -81,7 +81,7 @@ def test_phi_plus_f_on_the_decrease_learns_as_plain_f_on_the_discounted_phi():
             obs, _, *rest = self.env.step(action)
             return obs, -(1 - 0.9) * priors.paper(obs[None].astype(float))[0], *rest
 
-    same = {"gamma": 0.9, "normalize": False, "bootstrap_time_limit": True, "keep_best": False}
+    same = {"gamma": 0.9, "normalize": False, "bootstrap_time_limit": True, "core": None}
     structured = short_run("ppo_phi", phi="paper", reward="decrease", phi_scale=1, **same)
     plain = short_run("ppo", env=lambda: Shaped(gym.make("Pendulum-v1")), reward="env", **same)
     assert structured.history["AverageLossV"] == pytest.approx(plain.history["AverageLossV"], 1e-4)

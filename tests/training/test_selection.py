@@ -26,7 +26,7 @@ def test_the_latest_policy_with_fewest_failures_and_nearly_the_best_return_is_ke
     """Only the first epoch's episode terminates."""
     monkeypatch.setattr(Selection, "latest", lambda self, epoch: {"epoch": epoch})
     settings = SimpleNamespace(keep_best=True, termination=termination)
-    loop = SimpleNamespace(settings=settings, collector=SimpleNamespace(cost_sign=cost_sign))
+    loop = SimpleNamespace(settings=settings, cost_sign=cost_sign)
     selection = Selection(loop, [], 0)
     for epoch, total in enumerate(returns, 1):
         test = Evaluation(np.array([total]), np.array([10]), np.array([epoch == 1]))
