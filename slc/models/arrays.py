@@ -5,12 +5,13 @@ import math
 import operator
 from collections.abc import Callable
 from functools import partial, reduce
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
 from slc.models import matrices
-from slc.models.graph import BINARY, UNARY, Symbol, TraceError, apply, times, where
+from slc.models.graph import BINARY, UNARY, Symbol, TraceError, apply, is_number, times, where
 
 
 def _truncated(x: Any) -> Any:
@@ -240,14 +241,18 @@ def _array(value: Any, dtype: Any = float, **keywords: Any) -> Any:
 
 def _interp(x: Any, knots: Any, values: Any, left: Any = None, right: Any = None) -> Any:
     """A sum of ramps, which has no branches."""
-    knots, values = _objects(knots).tolist(), _objects(values).tolist()
-    x = writable(_objects(x))
-    result = values[0]
-    for x0, x1, y0, y1 in zip(knots, knots[1:], values, values[1:], strict=False):
-        if not has_symbols([x0, x1]) and x0 == x1:
-            result = result + (y1 - y0) * (x >= x1)
-        else:
-            result = result + (y1 - y0) / (x1 - x0) * (np.minimum(np.maximum(x, x0), x1) - x0)
+    knots, values = (list(map(Float, _objects(table).tolist())) for table in (knots, values))
+
+    def ramps(x: Any) -> Any:
+        total = values[0]
+        for (x0, x1), (y0, y1) in zip(pairwise(knots), pairwise(values), strict=True):
+            if is_number(x1 - x0, 0):
+                total = total + (y1 - y0) * (x >= x1)
+            else:
+                total = total + (y1 - y0) / (x1 - x0) * (_ELEMENTWISE["clip"](x, x0, x1) - x0)
+        return total
+
+    x, result = writable(_objects(x)), _each(ramps, 1)(_objects(x))
     result = result if left is None else _where(x < knots[0], left, result)
     return result if right is None else _where(x > knots[-1], right, result)
 

@@ -20,8 +20,8 @@ from slc.models.motion import Motion, Scheme, shared
 from slc.models.program import Program
 from slc.models.tracing import OUTSIDE_THE_DOMAIN, Trace, entries, trace
 
-_MOST_SCALAR_STATES = 32
-"""With more, the user's own array operations are quicker than a program of scalar ones."""
+_MOST_SCALAR_OPERATIONS = 600
+"""Beyond this, the user's own array operations are quicker than a program of scalar ones."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -123,10 +123,14 @@ class Dynamics:
         return f"its dynamics could not be traced, since {reason}"
 
     @cached_property
+    def _is_small(self) -> bool:
+        found = self._equations
+        return found is not None and len(found.rates.nodes) <= _MOST_SCALAR_OPERATIONS
+
+    @cached_property
     def _quick(self) -> Motion | None:
-        large = len(self.envelope.center) > _MOST_SCALAR_STATES
-        nonlinear = self._equations and self._equations.matrix is None
-        return None if large and nonlinear else self.motion
+        linear = self._equations is not None and self._equations.matrix is not None
+        return self.motion if linear or self._is_small else None
 
     def advance(self, x: np.ndarray, u: np.ndarray, t: float = 0.0) -> tuple[np.ndarray, bool]:
         """The next state, and whether it passed a limit or left the domain on its way."""
@@ -139,19 +143,26 @@ class Dynamics:
     def _called(self, x: np.ndarray, u: np.ndarray, t: float) -> tuple[np.ndarray, float]:
         """A sample by calls of the function itself."""
         envelope = self.envelope
-        if self.discrete or not self._repeats:  # error control would take noise for error
-            path = [self.rate(x, u, t)] if self.discrete else self._path(x, u, t, self._pace)
-            return path[-1], envelope.excess(np.array(path).T).max() + 0 * path[-1].sum()
+        if self.discrete:
+            end = self.rate(x, u, t)
+            return end, envelope.excess(end[:, None])[0] + 0 * end.sum()
+        if not self._repeats:  # error control would take noise for error
+            path = self._path(x, u, t, self._pace)[0]
+            return path[-1], envelope.excess(np.array(path[1:]).T).max() + 0 * path[-1].sum()
         if self._pace <= max(self.substeps, 3):
-            coarse, path = self._path(x, u, t, self._pace)[-1], self._path(x, u, t, 2 * self._pace)
-            error, moved = (np.max(np.abs(path[-1] - y) / envelope.scale) for y in (coarse, x))
-            if error <= min(ACCURACY, 0.01 * moved + 1e-12) and self._clear_of_limits([x, *path]):
+            path, error = self._path(x, u, t, self._pace)
+            # However small the state is, its motion must be followed too.
+            allowed = min(ACCURACY, 0.01 * (abs(path[-1] - x) / envelope.scale).max() + 1e-12)
+            if not (error / envelope.scale).max() <= allowed:
+                coarse, path = path[-1], self._path(x, u, t, 2 * self._pace)[0]
+                error = abs(path[-1] - coarse)
+            if (error / envelope.scale).max() <= allowed and self._clear_of_limits(path, u, t):
                 return path[-1], -1.0
         if not self._jumps and (solved := self._by_lsoda(x, u, t)):
             return solved
 
         def substep(_: bool, xs: Any, us: Any, ts: Any, hs: Any) -> np.ndarray:
-            return self._substep(xs[:, 0], u, t + ts[0], hs[0])[:, None]
+            return self._substep(xs[:, 0], u, t + ts[0], hs[0])[0][:, None]
 
         end, excess = integrators.controlled(
             substep, x[:, None], u[:, None], self.dt, envelope, jumps=self._jumps
@@ -187,25 +198,31 @@ class Dynamics:
         peaks = integrators.turning_point(later[:, :-2], later[:, 1:-1], later[:, 2:])
         return path[:, -1], envelope.excess(np.c_[path[:, 1:], peaks]).max()
 
-    def _clear_of_limits(self, path: list[np.ndarray]) -> bool:
+    def _clear_of_limits(self, path: list[np.ndarray], u: np.ndarray, t: float) -> bool:
+        """By more than the path bends away from its first tangent, or between its points."""
         if not self.envelope.limited:
             return True
-        points = np.array(path).T
-        bend = np.abs(points[:, 2:] - 2 * points[:, 1:-1] + points[:, :-2]).max(axis=1)[:, None]
-        return bool(self.envelope.excess(np.hstack([points + bend, points - bend])).max() <= 0)
+        x, h = path[0], self.dt / (len(path) - 1)
+        points = np.array([path[1] - 2 * h * self.rate(x, u, t), *path])
+        bend = np.abs(points[2:] - 2 * points[1:-1] + points[:-2]).max(axis=0)
+        ends = np.array([points[1:].max(axis=0) + bend, points[1:].min(axis=0) - bend])
+        return bool(self.envelope.excess(ends.T).max() <= 0)
 
-    def _path(self, x: np.ndarray, u: np.ndarray, t: float, count: int) -> list[np.ndarray]:
-        path, h = [x], self.dt / count
+    def _path(self, x: np.ndarray, u: np.ndarray, t: float, count: int) -> tuple[list[Any], Any]:
+        """The states at the start and after each substep, and a high guess at the last's error."""
+        path, errors, h = [x], 0.0, self.dt / count
         for i in range(count):
-            path.append(self._substep(path[-1], u, t + i * h, h))
-        return path[1:]
+            end, error = self._substep(path[-1], u, t + i * h, h)
+            path, errors = [*path, end], errors + error
+        return path, errors
 
-    def _substep(self, x: np.ndarray, u: np.ndarray, t: float, h: float) -> np.ndarray:
+    def _substep(self, x: np.ndarray, u: np.ndarray, t: float, h: float) -> tuple[Any, Any]:
         if not self.timed:
             return integrators.runge_kutta(partial(self.rate, u=u), x, h)
-        return integrators.runge_kutta(
+        end, error = integrators.runge_kutta(
             lambda y: np.append(self.rate(y[:-1], u, y[-1]), 1.0), np.append(x, t), h
-        )[:-1]
+        )
+        return end[:-1], error[:-1]
 
     @cached_property
     def _repeats(self) -> bool:
@@ -239,21 +256,31 @@ class Dynamics:
 
     def prepare(self) -> None:
         """Make the trial calls now, so that they draw no random numbers within an episode."""
-        if not (self._quick or self.discrete):
-            with np.errstate(all="ignore"):
+        with np.errstate(all="ignore"):
+            if not self._is_defined:
+                raise PlantError(
+                    "The dynamics give NaN or infinity, or raise an arithmetic error, at every "
+                    "start that was tried. Check the equations, their parameters and start_bounds."
+                )
+            if not (self._quick or self.discrete):
                 _ = self._pace
+
+    @cached_property
+    def _is_defined(self) -> bool:
+        cases = zip(*trial_points(self.envelope), strict=True)
+        return any(np.isfinite(self.rate(x, u)).all() for x, u in cases)
 
     def too_coarse(self) -> bool:
         """Whether `substeps` steps of Runge-Kutta would miss the accuracy."""
         if self.discrete:
             return False
         with np.errstate(all="ignore"):
-            if self._equations and len(self.envelope.center) <= _MOST_SCALAR_STATES:
+            if self._equations and self._is_small:
                 return self._equations.misses(Scheme.of(False, self.substeps), allowed=2) > 0.005
             if not self._repeats:
                 return False
             for x, u in zip(*self.envelope.samples(6), strict=True):
-                ends = (self._path(x, u, 0, k * self.substeps)[-1][:, None] for k in (1, 2))
+                ends = (self._path(x, u, 0, k * self.substeps)[0][-1][:, None] for k in (1, 2))
                 if self.envelope.mismatch(*ends)[0] > 2:
                     return True
         return False

@@ -33,22 +33,30 @@ _CARRIED = (
 _TURNS_STIFF, _MOST_ATTEMPTS = 400, 6000
 
 
-def runge_kutta(rate: Rate, x: np.ndarray, h: Scalar) -> np.ndarray:
-    """The classic method of order 4."""
+def runge_kutta(rate: Rate, x: np.ndarray, h: Scalar) -> tuple[np.ndarray, np.ndarray]:
+    """The classic method of order 4: the next state, and a cheap, high guess at its error.
+
+    The guess is the distance from a method of order 3. That is blind to a state that only
+    integrates others, so a tenth of the rate's bend is added.
+    """
+    half, whole, sixth = np.array([[h / 2], [h], [h / 6]])
     k1 = rate(x)
-    k2 = rate(x + k1 * [h / 2])
-    k3 = rate(x + k2 * [h / 2])
-    return np.asarray(x + (k1 + 2.0 * (k2 + k3) + rate(x + k3 * [h])) * [h / 6])
+    k2 = rate(x + k1 * half)
+    k3 = rate(x + k2 * half)
+    k4 = rate(x + k3 * whole)
+    outer, inner = k1 + k4, k2 + k3
+    end = x + (outer + 2.0 * inner) * sixth
+    return end, (abs(k4 - rate(end)) + 0.1 * abs(outer - inner)) * sixth
 
 
-def rosenbrock(rate: Rate, x: np.ndarray, h: Scalar, solve: Rate) -> np.ndarray:
-    """An L-stable method of order 4 that needs no iteration. `solve` applies (I / γh - J)⁻¹."""
+def rosenbrock(rate: Rate, x: np.ndarray, h: Scalar, solve: Rate) -> tuple[np.ndarray, np.ndarray]:
+    """The same from an L-stable method that needs no iteration. `solve` applies (I / γh - J)⁻¹."""
     stages: list[np.ndarray] = []
     for weights, carried in zip(_POINTS, _CARRIED, strict=True):
         point = x + sum(w * k for w, k in zip(weights, stages, strict=True))
         memory = sum((w * k for w, k in zip(carried, stages, strict=True)), 0.0 * x)
         stages.append(solve(rate(point) + memory * [1 / h]))
-    return np.asarray(point + stages[-1])
+    return point + stages[-1], abs(stages[-1])
 
 
 def controlled(

@@ -235,7 +235,7 @@ def _run(program: Program, blocks: list[Array], more: list[Array], xp: Arithmeti
 @lru_cache(maxsize=64)
 def _step_program(motion: Motion, outcome: Program) -> Program:
     def step(x: list[Any], u: list[Any]) -> list[Any]:
-        *end, excess = motion.program.on_symbols([*x, *u, motion.dt])
+        *end, excess, _ = motion.program.on_symbols([*x, *u, motion.dt])
         cost, *own = outcome.on_symbols([*x, *u[: len(u) - len(motion.free)], *end])
         return [*end, cost, apply("maximum", excess, own[0]) if own else excess]
 

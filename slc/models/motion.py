@@ -4,7 +4,7 @@ import hashlib
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, lru_cache, partial
+from functools import cached_property, lru_cache, partial, reduce
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -14,7 +14,7 @@ from slc.errors import unknown
 from slc.models import integrators
 from slc.models.derivatives import dense, jumps_in, slopes
 from slc.models.envelope import ACCURACY, Envelope
-from slc.models.graph import Symbol, TraceError, times
+from slc.models.graph import Symbol, TraceError, apply, times
 from slc.models.linear import held_path
 from slc.models.matrices import factored
 from slc.models.program import Program
@@ -120,21 +120,24 @@ class Motion:
 
     @cached_property
     def program(self) -> Program:
-        """The next state and then the excess, from the state, the inputs and the time span."""
+        """From the state, the inputs and the time span: the next state, the excess, and a high
+        guess at the error, as a multiple of what is allowed."""
         return Program.build(self._sample, *self.sizes, 1)
 
     def _sample(self, x: list[Any], u: list[Any], span: list[Any]) -> list[Any]:
         """Between two points, a smooth path stays within the control points of its Bézier curve."""
         limited, rate = self.envelope.limited, partial(self._rate, u)
         if self.discrete:
-            end = self.rates.on_symbols([*x, *u])
-            return [*end, self.envelope.excess_of_symbols([[end[i] for i in limited]])]
+            end: Any = self.rates.on_symbols([*x, *u])
+            return [*end, self.envelope.excess_of_symbols([[end[i] for i in limited]]), 0.0]
         if self.matrix is not None:
-            return self._linear_sample(self.matrix, x, u)
+            return [*self._linear_sample(self.matrix, x, u), 0.0]
         stiff, shares = self.scheme
-        path = [np.array(x, object)]
+        path, errors = [np.array(x, object)], np.zeros(len(x), object)
         for share in shares:
-            path.append(self._substep(stiff, path[-1], u, share * span[0]))
+            end, error = self._substep(stiff, path[-1], u, share * span[0])
+            path, errors = [*path, end], errors + error
+        worst = reduce(partial(apply, "maximum"), errors * (1 / (ACCURACY * self.envelope.scale)))
         points = [state[limited] for state in path[1:]]
         if limited and stiff:  # where slopes magnify the error of a fast mode
             even = path[shares.index(shares[-1]) :]
@@ -144,7 +147,7 @@ class Motion:
             third = [shares[0] * span[0] / 3]
             for a, b in pairwise(path):
                 points += [(a + rate(a) * third)[limited], (b - rate(b) * third)[limited]]
-        return [*path[-1], self.envelope.excess_of_symbols(points)]
+        return [*path[-1], self.envelope.excess_of_symbols(points), worst]
 
     def _linear_sample(self, matrix: np.ndarray, x: list[Any], u: list[Any]) -> list[Any]:
         n, limited = len(x), self.envelope.limited
@@ -156,7 +159,7 @@ class Motion:
     def _rate(self, u: list[Any], x: np.ndarray) -> np.ndarray:
         return np.array(self.rates.on_symbols([*x, *u]), object)
 
-    def _substep(self, stiff: bool, x: np.ndarray, u: list[Any], h: Symbol) -> np.ndarray:
+    def _substep(self, stiff: bool, x: np.ndarray, u: list[Any], h: Symbol) -> tuple[Any, Any]:
         rate = partial(self._rate, u)
         if not stiff:
             return integrators.runge_kutta(rate, x, h)
@@ -168,7 +171,9 @@ class Motion:
 
     def _substep_program(self, stiff: bool) -> Program:
         return Program.build(
-            lambda x, u, h: list(self._substep(stiff, np.array(x, object), u, h[0])), *self.sizes, 1
+            lambda x, u, h: list(self._substep(stiff, np.array(x, object), u, h[0])[0]),
+            *self.sizes,
+            1,
         )
 
     @cached_property
@@ -264,44 +269,52 @@ class Motion:
 
     def checked(self, x: np.ndarray, u: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The program's result for each column, done again with care wherever it is in doubt."""
-        end, excess = self._in_parts(x, u, 1)
         with np.errstate(all="ignore"):
+            end, excess, guess = self._in_parts(x, u, 1)
             if self.exact:
                 lost = ~np.isfinite(end.sum(axis=0))
                 doubt = (excess > 0) & ~lost & (not self.discrete)
                 end[:, lost], excess[lost] = x[:, lost], np.nan
             else:
-                fine = self._in_parts(x, u, 2)[0]
-                doubt = (self.envelope.mismatch(end, fine) > 1) | ~(excess <= 0)
-                # Sliding along a jump, as under dry friction, every substep has to be short.
-                rows, parts = np.flatnonzero(doubt & (excess <= 0) & self.jumps), 2
-                while len(rows) and parts * len(self.scheme.shares) < _FINEST_AT_A_JUMP:
-                    parts *= 4
-                    end[:, rows], excess[rows] = self._in_parts(x[:, rows], u[:, rows], parts)
-                    mismatch = self.envelope.mismatch(fine[:, rows], end[:, rows])
-                    last = parts * len(self.scheme.shares) >= _FINEST_AT_A_JUMP
-                    doubt[rows] = (mismatch > (30 if last else 3)) | ~(excess[rows] <= 0)
-                    fine[:, rows], rows = end[:, rows], rows[doubt[rows]]
+                doubt = ~(excess <= 0)
+                rows = np.flatnonzero(~(guess <= 1) & ~doubt)
+                if len(rows):
+                    found = self._confirmed(x[:, rows], u[:, rows], end[:, rows], excess[rows])
+                    end[:, rows], excess[rows], doubt[rows] = found
             if doubt.any():
-                stiff = self._is_stiff
                 careful, excess[doubt] = integrators.controlled(
                     self._substeps,
                     *(x[:, doubt], u[:, doubt], self.dt, self.envelope),
-                    stiff=stiff,
+                    stiff=self._is_stiff,
                     jumps=self.jumps,
                 )
                 end[:, doubt] = end[:, doubt] if self.exact else careful
         return end, excess
 
-    def _in_parts(self, x: np.ndarray, u: np.ndarray, parts: int) -> tuple[np.ndarray, np.ndarray]:
-        span, excess = np.full((1, x.shape[1]), self.dt / parts), None
-        for _ in range(parts):
-            result = self.program.on_columns(x, u, span)
-            x, excess = (
-                result[:-1],
-                result[-1] if excess is None else np.maximum(excess, result[-1]),
-            )
-        return x, np.asarray(excess)
+    def _confirmed(
+        self, x: np.ndarray, u: np.ndarray, end: np.ndarray, excess: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Results that halving the substeps hardly changes, and which ones are still in doubt."""
+        fine, parts = self._in_parts(x, u, 2)[0], 2
+        doubt = self.envelope.mismatch(end, fine) > 1
+        # Sliding along a jump, as under dry friction, every substep has to be short.
+        rows, last = np.flatnonzero(doubt & self.jumps), False
+        while len(rows) and not last:
+            parts *= 4
+            last = parts * len(self.scheme.shares) >= _FINEST_AT_A_JUMP
+            end[:, rows], excess[rows], _ = self._in_parts(x[:, rows], u[:, rows], parts)
+            mismatch = self.envelope.mismatch(fine[:, rows], end[:, rows])
+            doubt[rows] = (mismatch > (30 if last else 3)) | ~(excess[rows] <= 0)
+            fine[:, rows], rows = end[:, rows], rows[doubt[rows]]
+        return end, excess, doubt
+
+    def _in_parts(self, x: np.ndarray, u: np.ndarray, parts: int) -> list[np.ndarray]:
+        span = np.full((1, x.shape[1]), self.dt / parts)
+        result = self.program.on_columns(x, u, span)
+        for _ in range(parts - 1):
+            excess, result = result[-2], self.program.on_columns(result[:-2], u, span)
+            result[-2] = np.maximum(excess, result[-2])
+        return [result[:-2], result[-2], result[-1]]
 
     @cached_property
     def _is_stiff(self) -> bool:
@@ -316,11 +329,11 @@ class Motion:
     def advance(self, state: np.ndarray, action: np.ndarray) -> tuple[np.ndarray, bool]:
         """`checked` for one state, in Python's floats: the next state, and whether it failed."""
         run, x, u = self.program.on_floats, state.tolist(), action.tolist()
-        *end, excess = run([*x, *u, self.dt])
+        *end, excess, guess = run([*x, *u, self.dt])
         sure = excess <= 0 and math.isfinite(sum(end))
-        if sure and not self.exact:
+        if sure and not guess <= 1:
             u.append(self.dt / 2)
-            fine = run(run(x + u)[:-1] + u)
+            fine = run(run(x + u)[:-2] + u)
             sure = all([abs(a - b) <= c for a, b, c in zip(end, fine, self._allowed)])  # noqa: B905, C419
         if sure:
             return np.array(end), False

@@ -175,7 +175,9 @@ class AdaptedPlant(gym.Env[np.ndarray, np.ndarray]):
             )
         if not math.isfinite(sum(flat.tolist())):  # faster than np.isfinite on a few numbers
             index = int(np.argmin(np.isfinite(flat)))
-            raise self._not_finite(field_names(self.plant_observation_space)[index], flat[index])
+            names = [str(signal) for signal in self.description.observations]
+            names = names if len(names) == len(flat) else field_names(self.plant_observation_space)
+            raise self._not_finite(names[index], flat[index])
         return flat
 
     def _not_finite(self, field: str, value: float) -> PlantError:

@@ -72,7 +72,7 @@ def test_the_stiff_method_has_order_four():
         x, h = np.ones(1), 1 / count
         for _ in range(count):
             shifted = 1 / (integrators.GAMMA * h) + 3 * x**2
-            x = integrators.rosenbrock(lambda y: -(y**3), x, h, lambda b, s=shifted: b / s)
+            x = integrators.rosenbrock(lambda y: -(y**3), x, h, lambda b, s=shifted: b / s)[0]
         return x[0] - 3**-0.5
 
     assert math.log2(error(128) / error(256)) == pytest.approx(4, abs=0.25)
@@ -150,6 +150,11 @@ def test_dry_friction_stops_a_mass_and_holds_it(hide):
     for _ in range(8):
         state = plant.step(np.ones(1))[0]
     np.testing.assert_allclose(state, [0.005, 0], atol=2e-4)
+
+
+def test_dynamics_that_are_nowhere_defined_are_an_error_and_no_failure():
+    with pytest.raises(slc.SlcError, match="at every start that was tried"):
+        plant_of(lambda x, u, mass: u / mass, 1, parameters={"mass": 0.0}).reset()
 
 
 def test_dynamics_that_depend_on_time_are_given_it():

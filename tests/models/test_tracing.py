@@ -110,6 +110,7 @@ IDIOMS = [
     lambda x, u: np.sign(x) * np.abs(x) ** 1.5 + np.maximum(x, 0) + 2.0**x,
     lambda x, u: np.interp(x, TABLE["knots"], TABLE["values"]) + np.interp(u[0], [0, 1], [2, 3], 7),
     lambda x, u: np.where((x > 0) & (x < 2), np.log(np.abs(x) + 1), x) + (x[0] <= u[0]) * 2,
+    lambda x, u: np.interp(x, np.linspace(-2, 2, 60), np.cos(np.arange(60))),
     lambda x, u: np.cross([*x, 1], [1, 2, u[0]])[:2] * np.linalg.norm(x),
     lambda x, u: np.r_[x[1:], np.polyval([1, -2, 3], x[0])] + np.hstack([u, x.sum()]),
     lambda x, u: (x + np.pi) % (2 * np.pi) - np.pi + round(u[0]) + x // 0.7 + int(x[0]),
