@@ -11,22 +11,24 @@ import numpy as np
 
 import slc
 from benchmarks.timing import command, seconds
+from slc.analysis.bench import bench_for
 from slc.analysis.criteria import Criteria
-from slc.analysis.outcomes import bench_for
+from slc.training.episodes import Start
 
 PLANTS = {"Pendulum-v1": [], "slc/CartPoleCost-v1": ["--preset", "cartpole"]}
 
 
 def bare_steps(agent: slc.Agent, episodes: int) -> Callable[[], None]:
-    """The floor: the plant alone, replaying the actions of the check's own episodes."""
+    """The plant alone, replaying the actions of as many episodes as the check plays."""
     with bench_for(agent, None, episodes, Criteria()) as bench:
-        played = [list(bench.plant.fit(np.array(e.actions))) for e in bench.play(range(episodes))]
+        played = bench.play([Start(seed) for seed in range(episodes)], bench.steps, bench.steps)
+        actions = played.record.sample[..., bench.target.actions].swapaxes(0, 1)
     plant = gym.make(agent.config.env, max_episode_steps=bench.steps, disable_env_checker=True)
 
     def replay() -> None:
-        for seed, actions in enumerate(played):
+        for seed, length in enumerate(played.record.lengths):
             plant.reset(seed=seed)
-            for action in actions:
+            for action in actions[seed, :length]:
                 plant.step(action)
 
     return replay
@@ -50,7 +52,7 @@ def main() -> None:
         check, floor = np.min([[*map(seconds, jobs)] for _ in range(options.repeats)], axis=0)
         print(name)
         print(f"  check_stability {check:.2f} s, the plant's steps {floor:.2f} s", end="")
-        print(f": ratio {check / floor:.2f} (target: at most 2)")
+        print(f": ratio {check / floor:.2f} (target: under 0.3 s)")
         print(f"  slc report {report:.1f} s, slc train {training:.1f} s", end="")
         print(f": ratio {report / training:.2f} (target: under 1)")
 

@@ -6,11 +6,10 @@ from slc.agents.loading import load
 from slc.agents.result import Run
 from slc.algos import priors
 from slc.analysis.attraction import region_of_attraction
-from slc.analysis.equilibrium import closed_loop
 from slc.analysis.evaluation import evaluate
 from slc.analysis.response import step_response
 from slc.analysis.robustness import check_robustness
-from slc.analysis.stability import check_stability
+from slc.analysis.stability import check_stability, closed_loop
 from slc.api.run import resume, run
 from slc.errors import SlcError
 from slc.experiments import Sweep, sweep

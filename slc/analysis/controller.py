@@ -8,8 +8,7 @@ from typing import Any
 import numpy as np
 
 from slc.agents.agent import Agent
-from slc.algos.controller import NO_MEMORY, ControlLaw
-from slc.algos.ops import Arithmetic, Array
+from slc.algos.controller import ControlLaw
 from slc.algos.regulator import Regulator
 from slc.errors import PlantError, SettingsError
 from slc.plants.adapter import AdaptedPlant
@@ -17,7 +16,8 @@ from slc.plants.regulation import Lqr
 from slc.plants.source import PlantSource
 from slc.runs.config import Config
 from slc.runs.resolving import require_same_spaces
-from slc.training.episodes import PlainController
+from slc.training.episodes import Memoryless, PlainController
+from slc.training.homecoming import STARTS
 
 
 @dataclass(frozen=True)
@@ -42,7 +42,7 @@ class Controller:
     config: Config | None = None
     """Of the run that trained it."""
     candidate: Candidate | None = None
-    why_no_candidate: str = "There is no Lyapunov function"
+    why_no_candidate: str = ""
 
     def source(self, env: Any = None) -> PlantSource:
         """The plant that was asked for, or else the controller's own, as that was made."""
@@ -70,7 +70,10 @@ class Controller:
     def refuse_used_seeds(self, seeds: range) -> None:
         if self.config is None or self.config.settings.seed is None:
             return
-        first, count = self.config.first_seed("test"), self.config.settings.num_test_episodes
+        first, count = (
+            self.config.first_seed("test"),
+            max(3 * self.config.settings.num_test_episodes, STARTS),
+        )
         if max(seeds.start, first) < min(seeds.stop, first + count):
             raise SettingsError(
                 "These seeds include the test episodes that picked this policy, so they cannot "
@@ -88,7 +91,9 @@ def as_controller(given: Controllable) -> Controller:
         return _of_agent(given)
     if isinstance(given, Lqr):
         law = given.law
-        return Controller(law, law, law, candidate=Candidate("the LQR's cost-to-go", given.phi))
+        return Controller(
+            law, law, law, given.plant, candidate=Candidate("the LQR's cost-to-go", given.phi)
+        )
     if not callable(given):
         raise SettingsError(
             "Expected an agent, or a function from an observation to an action, "
@@ -97,19 +102,8 @@ def as_controller(given: Controllable) -> Controller:
     return Controller(PlainController(given))
 
 
-@dataclass(frozen=True)
-class _CustomPolicy:
-    """A user's network, which runs only on NumPy's arrays."""
-
-    policy: Callable[[np.ndarray], np.ndarray]
-    first_memory = NO_MEMORY
-
-    def __call__(self, memory: Array, observation: Array, xp: Arithmetic) -> tuple[Array, Array]:
-        return memory, self.policy(observation)
-
-
 def _of_agent(agent: Agent) -> Controller:
-    config, candidate, why = agent.config, None, Controller.why_no_candidate
+    config, candidate, why = agent.config, None, ""
     if config.settings.is_lyapunov:
         candidate = Candidate("the critic L", agent.flat_value)
     elif agent.prior is not None:
@@ -118,7 +112,7 @@ def _of_agent(agent: Agent) -> Controller:
         why = "The run's custom Φ was not passed again as phi"
     elif config.settings.opt_type == "maximize":
         why = 'A critic trained with opt_type="maximize" is no Lyapunov function'
-    acts = agent.law or _CustomPolicy(agent.policy)
+    acts = agent.law or Memoryless(agent.policy)
     return Controller(acts, agent.law, agent.regulator, agent.env, config, candidate, why)
 
 

@@ -1,22 +1,23 @@
-"""The closed loop's equilibrium and its eigenvalues, for a plant given by its equations."""
+"""The closed loop's equilibrium and its linearisation, for a plant given by its equations."""
 
-from dataclasses import dataclass
-from typing import Any
+import math
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
-from gymnasium.wrappers import OrderEnforcing, PassiveEnvChecker, TimeLimit
-from numpy.typing import ArrayLike
 
+from slc.algos.controller import ControlLaw
 from slc.algos.ops import numpy_ops
-from slc.analysis.controller import Controller, as_controller
-from slc.errors import PlantError, SettingsError
-from slc.plants.adapter import AdaptedPlant, layers
-from slc.plants.base import jacobian
-from slc.plants.regulation import RegulatedPlant
-from slc.training.episodes import PlainController
+from slc.algos.regulator import wrapped
+from slc.analysis.target import Target
+from slc.models.signals import Signal, listed
+from slc.training.simulation import Simulation
 
 _MARGIN = 1e-6
 """Finite differences cannot tell an eigenvalue this near the unit circle from one on it."""
+_SHOWN = 6
+_PATH_POINTS, _LARGEST_PATH = 24, 64
 
 
 @dataclass(frozen=True)
@@ -26,7 +27,8 @@ class ClosedLoop:
     state: np.ndarray
     action: np.ndarray
     eigenvalues: np.ndarray
-    """Largest first. Inside the unit circle is stable."""
+    """Largest first, with those of a delay and a memory. Inside the unit circle is stable."""
+    names: tuple[Signal, ...] = field(repr=False)
 
     @property
     def spectral_radius(self) -> float:
@@ -36,86 +38,191 @@ class ClosedLoop:
     def unstable(self) -> bool:
         return self.spectral_radius > 1 + _MARGIN
 
+    @property
+    def marginal(self) -> bool:
+        return abs(self.spectral_radius - 1) <= _MARGIN
+
+    @property
+    def time_constant(self) -> float:
+        """Of the slowest mode, in steps. Infinite unless that decays."""
+        radius = max(self.spectral_radius, 1e-9)
+        return -1 / math.log(radius) if radius < 1 - _MARGIN else math.inf
+
     def __str__(self) -> str:
-        marginal = self.spectral_radius >= 1 - _MARGIN
-        kind = "unstable" if self.unstable else "marginal" if marginal else "locally stable"
-        state = ", ".join(f"{x:.3g}" for x in self.state.round(12) + 0.0)
-        roots = ", ".join(f"{z if z.imag else z.real:.6g}" for z in self.eigenvalues)
+        kind = "unstable" if self.unstable else "marginal" if self.marginal else "locally stable"
+        roots = [f"{z if z.imag else z.real:.4g}" for z in self.eigenvalues[:_SHOWN]]
+        roots += ["..."] * (len(self.eigenvalues) > _SHOWN)
         return (
-            f"The closed loop's equilibrium at ({state}) is {kind}: its eigenvalues are {roots}, "
-            f"with a largest modulus of {self.spectral_radius:.6g}."
+            f"The closed loop is {kind} at {listed(self.names, list(self.state))}. Its eigenvalues "
+            f"are {', '.join(roots)}, with a largest modulus of {self.spectral_radius:.6g}."
         )
 
 
-def closed_loop(agent: Any, env: Any = None, near: ArrayLike | None = None) -> ClosedLoop:
-    """Find the loop's equilibrium, starting from `near` or the plant's goal, and linearise there.
+class OpenLoop(NamedTuple):
+    """The loop cut at the controller's output, about its equilibrium and in the plant's units.
 
-    The plant must be an `slc.Plant` or CartPoleCost, and the controller must have no memory.
+    z' = A z + B (the action applied), and the action asked for is C z. The loop is A + B C.
     """
-    agent = as_controller(agent)
-    with agent.plant(env) as plant:
-        if problem := why_not_linearisable(agent, plant):
-            raise PlantError(problem)
-        start = plant.env.unwrapped.equilibrium if near is None else near
-        if np.shape(start) != (plant.obs_size,):
-            raise SettingsError(f"near should be a state of {plant.obs_size} numbers: {near!r}.")
-        found = equilibrium_near(agent, plant, np.asarray(start, float))
-    if found is None:
-        raise PlantError(
-            f"Found no equilibrium of the closed loop near {start}. Try another `near`."
+
+    A: np.ndarray
+    B: np.ndarray
+    C: np.ndarray
+
+
+@dataclass(frozen=True, eq=False)
+class LoopMap:
+    """One step of the whole loop without noise, on rows of (state, delayed actions, memory)."""
+
+    simulation: Simulation
+    law: ControlLaw
+    target: Target
+
+    def begin(self, states: np.ndarray) -> np.ndarray:
+        memory = np.tile(self.law.first_memory, (len(states), 1))
+        return np.hstack([self.simulation.begin(states), memory])
+
+    def step(self, rows: np.ndarray, applied: np.ndarray | None = None) -> tuple[np.ndarray, ...]:
+        """The next rows, the actions asked for, and which rows passed a limit."""
+        inner, memory = np.hsplit(rows, [rows.shape[1] - len(self.law.first_memory)])
+        memory, asked = self.law(memory, self.simulation.observe(inner, {}), numpy_ops)
+        inner, _, failed = self.simulation.step(inner, asked if applied is None else applied, {})
+        fit = self.simulation.plant.fit
+        return np.hstack([inner, memory]), np.clip(asked, fit.low, fit.high), failed
+
+    def between(self, rows: np.ndarray, origin: np.ndarray) -> np.ndarray:
+        """Their differences in the entries that can change, each over its size."""
+        angles = np.flatnonzero(self.target.angles).tolist()
+        return np.asarray(wrapped(rows - origin, angles, numpy_ops) / self.sizes)[..., self.live]
+
+    def moved(self, origin: np.ndarray, by: np.ndarray) -> np.ndarray:
+        rows = np.tile(origin, (len(by), 1))
+        rows[:, self.live] += by * self.sizes[self.live]
+        return rows
+
+    @cached_property
+    def live(self) -> np.ndarray:
+        return np.delete(np.arange(len(self.sizes)), list(self.target.constant))
+
+    @cached_property
+    def reach(self) -> np.ndarray:
+        reach = self.target.scale[self.target.actions]
+        return np.where(reach > 0, reach, 1.0)
+
+    @cached_property
+    def sizes(self) -> np.ndarray:
+        plant, count = self.simulation.plant, len(self.law.first_memory)
+        rows = self.begin(np.array([plant.start_state(seed) for seed in range(4)]))
+        inner, largest = rows.shape[1] - count, np.zeros(count)
+        for _ in range(20 * bool(count)):
+            rows = self.step(rows)[0]
+            largest = np.fmax(largest, np.abs(rows[:, inner:]).max(axis=0))
+        states = np.asarray(plant.description.scale)
+        delayed = np.resize(self.reach, inner - len(states))
+        return np.r_[states, delayed, np.where(largest > 0, largest, 1.0)]
+
+    @cached_property
+    def nudge(self) -> float:
+        """The step of the differences: small, but far above what float32 rounds away."""
+        known = self.simulation.plant.description
+        level = np.max(np.abs(np.asarray(known.center)) / known.scale)
+        return float(np.clip(1e-5 * level, 1e-4, 1e-2))
+
+    @property
+    def slack(self) -> float:
+        """How much an equilibrium may seem to move in a step, through such rounding."""
+        return 1e-7 if self.nudge <= 1e-4 else 1e-2 * self.nudge
+
+    def slopes(self, at: np.ndarray, applied: np.ndarray | None = None) -> list[np.ndarray]:
+        """Of the next row and of the action, in the scaled entries."""
+        nudges = self.nudge * np.eye(len(self.live))
+        rows = self.moved(at, np.vstack([nudges, -nudges]))
+        held = None if applied is None else np.tile(applied, (len(rows), 1))
+        after, asked, _ = self.step(rows, held)
+        changes = self.between(*np.split(after, 2)), np.subtract(*np.split(asked, 2))
+        return [np.nan_to_num(change.T / (2 * self.nudge)) for change in changes]
+
+    @np.errstate(all="ignore")
+    def rest_near(self, start: np.ndarray) -> "Equilibrium | None":
+        from scipy.optimize import least_squares  # slow to import
+
+        def row(shift: np.ndarray) -> np.ndarray:
+            return np.asarray(self.moved(start, shift[None])[0])
+
+        def motion(shift: np.ndarray) -> np.ndarray:
+            return np.nan_to_num(self.between(self.step(row(shift)[None])[0][0], row(shift)))
+
+        def slope(shift: np.ndarray) -> np.ndarray:
+            return np.asarray(self.slopes(row(shift))[0] - np.eye(len(shift)))
+
+        if not np.abs(start / self.sizes).max() < 1e12:
+            return None
+        shift = np.zeros(len(self.live))
+        if np.abs(motion(shift)).max() > 1e-13:
+            shift = least_squares(motion, shift, slope, gtol=1e-15, max_nfev=25).x
+        after, asked, failed = self.step(row(shift)[None])
+        if failed[0] or np.abs(self.between(after, row(shift))).max() > self.slack:
+            return None
+        return Equilibrium(self, row(shift), asked[0], self.slopes(row(shift))[0])
+
+
+@dataclass(frozen=True, eq=False)
+class Equilibrium:
+    loop: LoopMap
+    row: np.ndarray
+    action: np.ndarray
+    jacobian: np.ndarray
+    """In the scaled entries that can change."""
+
+    @property
+    def state(self) -> np.ndarray:
+        return self.row[: self.loop.simulation.size]
+
+    @cached_property
+    def closed(self) -> ClosedLoop:
+        roots = np.linalg.eigvals(self.jacobian).astype(complex)
+        roots = np.where(np.abs(roots) < 1e-9, 0, roots)[np.argsort(-np.abs(roots), kind="stable")]
+        known = self.loop.simulation.plant.description
+        near = wrapped(self.state - known.center, known.angles, numpy_ops)
+        state = known.center + np.where(np.abs(near / known.scale) < 1e-7, 0, near)
+        return ClosedLoop(state, self.action, roots, known.states)
+
+    def opened(self) -> OpenLoop:
+        loop, sizes = self.loop, self.loop.sizes[self.loop.live]
+        by_row, asked = loop.slopes(self.row, self.action)
+        nudges = loop.nudge * np.diag(loop.reach)
+        applied = self.action + np.vstack([nudges, -nudges])
+        after = loop.step(np.tile(self.row, (len(applied), 1)), applied)[0]
+        by_action = loop.between(*np.split(after, 2)).T / (2 * loop.nudge * loop.reach)
+        return OpenLoop(sizes[:, None] * by_row / sizes, sizes[:, None] * by_action, asked / sizes)
+
+    @property
+    def has_an_idle_mode(self) -> bool:
+        """Whether a mode on the unit circle lies in a state that no start moves off its goal."""
+        roots, vectors = np.linalg.eig(self.jacobian)
+        flat = np.isin(self.loop.live, np.flatnonzero(self.loop.target.unexcited))
+        return bool((np.abs(vectors[flat][:, np.abs(roots) >= 1 - _MARGIN]) > 0.01).any())
+
+    def captures(self, rows: np.ndarray) -> np.ndarray:
+        """Which of these rows are bound to end here, however slowly.
+
+        The linearised loop says which way each would go. At points all along that way, the true
+        loop must keep its limits, and lower a Lyapunov function by half as much as the linear one.
+        """
+        from scipy.linalg import solve_discrete_lyapunov  # slow to import
+
+        loop, J, span = self.loop, self.jacobian, 12 * self.closed.time_constant
+        if span == math.inf or len(J) > _LARGEST_PATH:
+            return np.zeros(len(rows), bool)
+        times = np.r_[np.geomspace(1, span + 1, _PATH_POINTS), np.linspace(0, span, _PATH_POINTS)]
+        away = loop.between(rows, self.row)
+        path = np.vstack([away @ np.linalg.matrix_power(J.T, t) for t in set(map(int, times))])
+        after, _, failed = loop.step(loop.moved(self.row, path))
+        linear, P = path @ J.T, solve_discrete_lyapunov(J.T, np.eye(len(J)))
+        now, then, miss = (
+            np.sqrt(np.abs(np.sum(z @ P * z, axis=1)))
+            for z in (path, linear, loop.between(after, self.row) - linear)
         )
-    return found
-
-
-def why_not_linearisable(agent: Controller, plant: AdaptedPlant) -> str | None:
-    *wrappers, inner = layers(plant.env)
-    if not isinstance(inner, RegulatedPlant):
-        return (
-            f"Eigenvalues need the plant's equations, as in slc.Plant, and {plant.name} has none."
-        )
-    for wrapper in wrappers:
-        if not isinstance(wrapper, TimeLimit | OrderEnforcing | PassiveEnvChecker):
-            return f"The plant's equations leave out its wrapper {type(wrapper).__name__}."
-    if isinstance(agent.acts, PlainController) and agent.acts.reset:
-        return "The controller has a state of its own, which slc cannot linearise."
-    return None
-
-
-def equilibrium_near(
-    agent: Controller, plant: AdaptedPlant, start: np.ndarray
-) -> ClosedLoop | None:
-    from scipy.optimize import least_squares  # slow to import
-
-    inner: Any = plant.env.unwrapped
-    sizes = inner.start_high - inner.start_low
-    sizes = np.where(sizes > 0, sizes, 1.0)
-
-    def action(state: np.ndarray) -> np.ndarray:
-        acts = agent.acts
-        asked = (
-            acts.function(state.copy())
-            if isinstance(acts, PlainController)
-            else acts(None, state[None], numpy_ops)[1]
-        )
-        return plant.fit(np.array(asked, float).ravel())
-
-    def advance(state: np.ndarray) -> np.ndarray:
-        return np.asarray(inner.advance(state, action(state)))
-
-    def motion(scaled: np.ndarray) -> np.ndarray:
-        return np.asarray(advance(scaled * sizes) / sizes - scaled)
-
-    if not np.array_equal(advance(start), advance(start)):
-        return None  # noisy equations have no fixed point
-    fit = least_squares(
-        motion,
-        start / sizes,
-        lambda x: jacobian(motion, x, np.ones(len(x))),
-        gtol=1e-15,
-        max_nfev=50,
-    )
-    if np.abs(fit.fun).max() > 1e-7:
-        return None
-    state = fit.x * sizes
-    roots = np.linalg.eigvals(jacobian(advance, state, sizes)).astype(complex)
-    return ClosedLoop(state, action(state), roots[np.argsort(-np.abs(roots), kind="stable")])
+        holds = (miss <= (now - then) / 2) | (np.abs(path).max(axis=1) <= 3 * loop.nudge)
+        constant = list(loop.target.constant)
+        same = (rows[:, constant] == self.row[constant]).all(axis=1)
+        return np.asarray(same & (holds & ~failed).reshape(-1, len(rows)).all(axis=0))

@@ -6,11 +6,13 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
+from slc.algos.controller import ControlLaw
 from slc.algos.fields import Count, Size, valid
-from slc.algos.ops import numpy_ops
 from slc.analysis.controller import Controllable, Controller, as_controller
+from slc.analysis.functions import as_law
 from slc.plants.adapter import AdaptedPlant
-from slc.training.episodes import MAX_PLANTS, Evaluation, PlainController, play
+from slc.training.episodes import MAX_PLANTS, Evaluation, PlainController, score
+from slc.training.simulation import Simulation
 
 MAX_EPISODES = 1_000_000
 Episodes = Annotated[Size, Field(le=MAX_EPISODES)]
@@ -23,13 +25,8 @@ def evaluate(agent: Controllable, env: Any = None, episodes: int = 10, seed: int
     a `reset()` method is reset before each episode.
     """
     seeds, controller = seeds_for(episodes, seed), as_controller(agent)
-    with opened(controller, env, len(seeds)) as plants:
-        return Evaluation.of(play(batched(controller), plants, seeds))
-
-
-def batched(controller: Controller) -> Any:
-    acts = controller.acts
-    return acts if isinstance(acts, PlainController) else lambda obs: acts(None, obs, numpy_ops)[1]
+    with opened(controller, env, len(seeds)) as (acts, plants):
+        return score(acts, plants, seeds)
 
 
 def seeds_for(episodes: int, seed: int) -> range:
@@ -39,11 +36,16 @@ def seeds_for(episodes: int, seed: int) -> range:
 
 
 @contextmanager
-def opened(controller: Controller, env: Any, episodes: int) -> Iterator[list[AdaptedPlant]]:
-    """Enough plants to play this many episodes in batches. They are closed afterwards."""
+def opened(
+    controller: Controller, env: Any, episodes: int
+) -> Iterator[tuple[ControlLaw | PlainController, list[AdaptedPlant]]]:
+    """What is to act, and enough plants for so many episodes. They are closed afterwards."""
     with controller.plant(env) as first, ExitStack() as stack:
-        alone = isinstance(controller.acts, PlainController)
+        acts, simulation = controller.acts, Simulation.of(first)
+        if simulation and isinstance(acts, PlainController):
+            acts = as_law(acts, first) or acts
+        alone = isinstance(acts, PlainController) or (simulation and simulation.model)
         plants = controller.source(env).copies(1 if alone else min(episodes, MAX_PLANTS), first)
         for plant in plants[1:]:
             stack.callback(plant.close)
-        yield plants
+        yield acts, plants

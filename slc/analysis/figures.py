@@ -40,7 +40,7 @@ def picture(
 
 def draw_region(axes: "Axes", region: Any) -> None:
     from matplotlib.colors import ListedColormap
-    from matplotlib.patches import Patch
+    from matplotlib.patches import Patch, Rectangle
 
     kinds = {"attracted": GOOD, "not settled": UNSETTLED, "terminated": FAILED}
     kind = np.where(region.attracted, 0, np.where(region.terminated, 2, 1))
@@ -58,12 +58,17 @@ def draw_region(axes: "Axes", region: Any) -> None:
     else:
         axes.set_yticks([])
     keys = [Patch(color=color, label=label) for label, color in kinds.items()]
+    if rest and region.start_box is not None:
+        corner, far = region.start_box[:, region.axes]
+        outline = Rectangle(corner, *(far - corner), fill=False, color=GUIDE, linewidth=1.5)
+        axes.add_patch(outline).set_label("starts")
+        keys.append(outline)
     _legend_above(axes, keys)
 
 
 def draw_robustness(panels: Sequence["Axes"], sweep: Any) -> None:
     (top, bottom), x = panels, sweep.magnitudes
-    top.plot(x, 100 * sweep.failure_rate, "o-", color=UNSETTLED, label="bad", clip_on=False)
+    top.plot(x, 100 * sweep.failure_rate, "o-", color=UNSETTLED, label="not good", clip_on=False)
     top.plot(
         x, 100 * sweep.termination_rate, ".--", color=FAILED, label="terminated", clip_on=False
     )
@@ -80,9 +85,9 @@ def draw_robustness(panels: Sequence["Axes"], sweep: Any) -> None:
 def draw_traces(
     axes: "Axes", traces: Sequence[np.ndarray], bad: Sequence[bool], dt: float | None, label: str
 ) -> None:
-    """One line for each episode, and a red one for each bad episode."""
-    for trace, is_bad in zip(traces, bad, strict=True):
-        time = np.arange(len(trace)) * (dt or 1)
+    """A line for each episode, from rows of steps and of values. A bad episode's is red."""
+    for (steps, trace), is_bad in zip(traces, bad, strict=True):
+        time = steps * (dt or 1)
         axes.plot(time, trace, color=FAILED if is_bad else GOOD, linewidth=1.1, alpha=0.8)
     axes.set(xlabel="Steps" if dt is None else "Time, s", ylabel=label)
     axes.grid(alpha=0.25)
@@ -96,8 +101,9 @@ def _legend_above(axes: "Axes", handles: Any) -> None:
         bbox_to_anchor=(0, 1),
         frameon=False,
         borderaxespad=0,
-        handlelength=1.5,
-        columnspacing=1.2,
+        handlelength=1.0,
+        handletextpad=0.4,
+        columnspacing=0.8,
     )
 
 

@@ -4,13 +4,16 @@ import json
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
-from pydantic import TypeAdapter, ValidationError
+from pydantic import Field, TypeAdapter
 
 from slc.analysis.criteria import Criteria
 from slc.errors import RunFolderError
 from slc.runs.folder import LEDGER, RESULT
+
+FORMAT = 2
+_DEFAULTS_OF_FORMAT_1 = {"max_failure_rate": 0.05, "cost_share": 0.05}
 
 
 @dataclass
@@ -32,17 +35,31 @@ class Ledger:
     stable: bool = False
     """Whether the policy now in the folder is one that passed."""
     reasons: list[str] = field(default_factory=list)
+    is_outdated: bool = False
+    """Whether that policy passed only a weaker check, and so is due for this one."""
+    format: Annotated[int, Field(le=FORMAT)] = FORMAT
 
 
 def read_ledger(folder: Path) -> Ledger:
     path = folder / LEDGER
     try:
-        return TypeAdapter(Ledger).validate_python(json.loads(path.read_bytes()))
-    except (OSError, ValueError) as error:
-        problem = "it is damaged" if isinstance(error, ValidationError) else error
+        return TypeAdapter(Ledger).validate_python(_migrated(json.loads(path.read_bytes())))
+    except (OSError, ValueError, TypeError, KeyError) as error:
+        problem = error if isinstance(error, OSError) else "it is damaged, or from a later slc"
         raise RunFolderError(
             f"Cannot tell from {path} how many stability checks this run has spent: {problem}."
         ) from error
+
+
+def _migrated(stored: dict[str, Any]) -> dict[str, Any]:
+    """Format 1 had no number. Its looks stay spent, but its check let offsets and chatter pass."""
+    if "format" in stored:
+        return stored
+    criteria = dict(stored["criteria"])
+    for name, default in _DEFAULTS_OF_FORMAT_1.items():
+        if criteria.get(name) == default:
+            del criteria[name]
+    return stored | {"criteria": criteria, "stable": False, "is_outdated": stored["stable"]}
 
 
 def criteria_of(folder: Path) -> dict[str, Any]:

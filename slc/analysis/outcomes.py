@@ -1,183 +1,282 @@
-"""A controller and its plants, set up for long episodes that are then judged good or bad."""
+"""The one judgement of a closed loop, which every check, region, sweep and report shares."""
 
-import dataclasses
-import math
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
-from slc.analysis.controller import Controllable, Controller, as_controller
-from slc.analysis.criteria import MIN_STEPS, Criteria
-from slc.analysis.drift import Drift, cost_ahead, drift, last_fifth
-from slc.analysis.evaluation import batched, opened
+from slc.analysis.bench import Bench, Played
+from slc.analysis.criteria import MAX_STEPS
+from slc.analysis.equilibrium import Equilibrium
+from slc.analysis.motion import FAILURES, GOOD, Endings, blame_noise, blame_scatter, endings_of
+from slc.analysis.record import BLOCKS, FINE_BLOCKS, Record
+from slc.analysis.transients import BAND, transients
 from slc.errors import SettingsError
-from slc.plants.adapter import AdaptedPlant, layers
-from slc.plants.disturbances import TRUE_OBS, ObservationNoise
-from slc.training.episodes import Episode, play
+from slc.training.episodes import Start
+from slc.training.simulation import noises_of, without_noise
 
+_LONGER, _LONGEST = 4, 6400
+"""An open case is played again so many times longer, at least once and up to so many steps."""
+_PILOTS = 4
+_NUMBERS_IN_A_RECORD = 2**21
 NEGATIVE_COST = (
     "The cost was negative, so its dying out would show nothing. If the plant returns a cost and "
     'not a reward, pass opt_type="minimize".'
 )
-STARTS_AT_REST = (
-    "The first steps cost nothing, so they give no measure of a small cost. Pass cost_tolerance, "
-    "the mean cost of a step that you accept at the end."
-)
-_PROBES = 100
 
 
-@dataclass(frozen=True)
+@dataclass
 class Outcomes:
-    """What is kept of some episodes: one entry or row for each."""
+    """Each array has an entry or a row for each start. Costs are over the usual length."""
 
+    starts: Sequence[Start]
+    endings: Endings
+    crashed: np.ndarray
+    """Terminated as a failure, or overflowed, within that length."""
+    lengths: np.ndarray
     first_cost: np.ndarray
-    """NaN if the first step failed: a penalty must not loosen the tolerance."""
     final_cost: np.ndarray
     total_cost: np.ndarray
     least_cost: np.ndarray
-    length: np.ndarray
-    crashed: np.ndarray
-    """Terminated as a failure, or overflowed."""
-    arrived: np.ndarray
-    """Terminated at the goal."""
-    leaving: np.ndarray
-    growing: np.ndarray
-    cost_ahead: np.ndarray
     first_obs: np.ndarray
     last_obs: np.ndarray
+    jitter: np.ndarray
+    """By how much slc's noise wrappers move each signal, as a root mean square."""
     mean_cost: np.ndarray
-    """One entry for each step instead: the mean over the episodes that did not crash."""
-
-    def faults(self, tolerance: float) -> dict[str, np.ndarray]:
-        """Which episodes are bad, each under the first of its faults."""
-        ran = ~(self.crashed | self.arrived)
-        short = ran & (self.length < MIN_STEPS)
-        costly = ran & ~short & (self.final_cost > tolerance)
-        return {
-            "terminated": self.crashed,
-            "short": short,
-            "costly": costly,
-            "drifting": ran & ~short & ~costly & self.drifting(tolerance).any(axis=1),
-        }
-
-    def drifting(self, tolerance: float) -> np.ndarray:
-        """Which observations grow away: unabated, or slowing but taking the cost past its limit."""
-        return np.asarray(self.growing | (self.leaving & (self.cost_ahead > tolerance)[:, None]))
-
-    def bad(self, tolerance: float) -> np.ndarray:
-        return np.asarray(np.any(list(self.faults(tolerance).values()), axis=0))
-
-
-@dataclass(frozen=True)
-class Bench:
-    controller: Controller
-    plants: Sequence[AdaptedPlant]
-    criteria: Criteria
-    steps: int
-    cost_sign: float
+    """Along the episodes that ran to their end instead, in blocks of `stride` steps."""
+    stride: int
+    equilibrium: Equilibrium | None
+    obstacle: str | None = None
+    """Why there can be no verdict."""
 
     @property
-    def plant(self) -> AdaptedPlant:
-        return self.plants[0]
+    def drawn(self) -> np.ndarray:
+        """Which starts are the plant's own random ones."""
+        return np.array([start.options is None for start in self.starts])
 
-    def play(
-        self,
-        seeds: Sequence[int],
-        options: Sequence[dict[str, Any]] | None = None,
-        keep: Sequence[str] = (),
-    ) -> Iterator[Episode]:
-        for plant in self.plants:
-            plant.max_steps = self.steps
-        controller = batched(self.controller)
-        if any(isinstance(layer, ObservationNoise) for layer in layers(self.plant.env)):
-            keep = (*keep, TRUE_OBS)
-        return play(controller, self.plants, seeds, options, allow_overflow=True, keep=keep)
+    @property
+    def good(self) -> np.ndarray:
+        return self.endings.among(GOOD)
 
-    def outcomes(self, episodes: Iterable[Episode]) -> Outcomes:
-        rows, sums, counts = [], np.zeros(self.steps), np.zeros(self.steps)
-        with np.errstate(all="ignore"):  # divergence is a result here, not an accident
-            for episode in episodes:
-                cost = self.cost_sign * np.array(episode.signals or [0.0])
-                rows.append(row := self._summary(episode, cost))
-                if not row["crashed"]:
-                    sums[: len(cost)] += cost
-                    counts[: None if row["arrived"] else len(cost)] += 1
-        columns = {name: np.array([row[name] for row in rows]) for name in rows[0]}
-        return Outcomes(**columns, mean_cost=sums[counts > 0] / counts[counts > 0])
+    @property
+    def terminated(self) -> np.ndarray:
+        return self.endings.among("terminated")
 
-    def cost_limit(self, outcomes: Outcomes) -> tuple[float, str | None]:
-        """The cost that a good episode ends under, and why these cannot be judged, if so."""
-        if outcomes.least_cost.min() < 0:
-            return math.nan, NEGATIVE_COST
-        if self.criteria.cost_tolerance is not None:
-            return self.criteria.cost_tolerance, None
-        first = outcomes.first_cost[~np.isnan(outcomes.first_cost)]
-        if len(first) and not first.any():
-            return math.nan, STARTS_AT_REST
-        return self.criteria.cost_share * float(first.mean()) if len(first) else 0.0, None
-
-    def usual_cost_limit(self, seed: int) -> float:
-        """That limit from the plant's own starts, for judging other starts or a disturbed plant."""
-        probe = dataclasses.replace(self, steps=1)
-        limit, problem = self.cost_limit(probe.outcomes(probe.play(range(seed, seed + _PROBES))))
-        if problem:
-            raise SettingsError(problem)
-        return limit
-
-    def judged(self, episodes: Iterable[Episode], limit: float) -> tuple[Outcomes, np.ndarray]:
-        """The outcomes, and which of them are bad under a limit that is already known."""
-        outcomes = self.outcomes(episodes)
-        if outcomes.least_cost.min() < 0:
-            raise SettingsError(NEGATIVE_COST)
-        return outcomes, outcomes.bad(limit)
-
-    def ending(self, episode: Episode) -> tuple[bool, bool]:
-        """Whether it arrived at the goal, and whether it crashed."""
-        arrived = episode.terminated and self.criteria.ends_at_goal
-        return arrived, episode.overflowed or (episode.terminated and not arrived)
-
-    def _summary(self, episode: Episode, cost: np.ndarray) -> dict[str, Any]:
-        criteria, length = self.criteria, len(episode.signals)
-        arrived, crashed = self.ending(episode)
-        moving, ahead = Drift(*np.zeros((2, self.plant.obs_size), bool)), 0.0
-        if length >= MIN_STEPS and not (crashed or arrived):
-            # Sensor noise would hide a slow divergence.
-            seen = episode.infos.get(TRUE_OBS, ())
-            clean = np.size(seen) == len(episode.obs) * self.plant.obs_size
-            obs = np.array((seen if clean else episode.obs)[1:], float).reshape(length, -1)
-            obs[:, list(criteria.may_drift)] = 0.0
-            ahead = cost_ahead(cost)
-            moving = drift(obs, criteria.drift_share, cost_rises=ahead > 0)
-        return {
-            "first_cost": math.nan if crashed and length <= 1 else cost[0],
-            "final_cost": 0.0 if arrived else cost[-last_fifth(length) :].mean(),
-            "total_cost": cost.sum(),
-            "least_cost": cost.min(),
-            "length": length,
-            "crashed": crashed,
-            "arrived": arrived,
-            **moving._asdict(),
-            "cost_ahead": ahead,
-            "first_obs": episode.obs[0],
-            "last_obs": episode.obs[-1],
-        }
+    def required(self) -> "Outcomes":
+        if self.obstacle:
+            raise SettingsError(self.obstacle)
+        return self
 
 
-@contextmanager
-def bench_for(agent: Controllable, env: Any, episodes: int, criteria: Criteria) -> Iterator[Bench]:
-    controller = as_controller(agent)
-    with opened(controller, env, episodes) as plants:
-        plant = plants[0]
-        if max(criteria.may_drift, default=0) >= plant.obs_size:
-            raise SettingsError(
-                f"may_drift takes indices from 0 to {plant.obs_size - 1}, "
-                f"but is {list(criteria.may_drift)}."
-            )
-        trained_as = controller.opt_type
-        steps = criteria.steps or max(2 * plant.max_steps, MIN_STEPS)
-        yield Bench(
-            controller, plants, criteria, steps, plant.cost_sign(criteria.opt_type or trained_as)
+@np.errstate(all="ignore")
+def judge(bench: Bench, starts: Sequence[Start], to_the_end: bool = False) -> Outcomes:
+    """Play an episode from each start, for as long as it takes to tell how it ends.
+
+    With `to_the_end`, even one that is bound to come to rest is played until it does.
+    """
+    target, criteria = bench.target, bench.criteria
+    timed = criteria.settling_time is not None or criteria.overshoot is not None
+    inquiry = _Inquiry(bench, FINE_BLOCKS if timed else BLOCKS, to_the_end or timed)
+    size = max(_NUMBERS_IN_A_RECORD // (inquiry.blocks * len(target.columns)), 2 * _PILOTS)
+    groups = np.array_split(np.arange(len(starts)), -(-len(starts) // size))
+    whole, *parts = (inquiry.outcomes([starts[i] for i in group]) for group in groups)
+    for merged, others in ((whole, parts), (whole.endings, [part.endings for part in parts])):
+        for name, values in vars(merged).items():
+            if isinstance(values, np.ndarray) and name != "mean_cost":
+                vars(merged)[name] = np.concatenate([values, *(vars(o)[name] for o in others)])
+    whole.starts = starts
+    if target.may_rest_anywhere:
+        blame_scatter(whole.endings, target)
+    is_negative = target.aimed[-1] and (whole.least_cost < 0).any()
+    whole.obstacle = NEGATIVE_COST if is_negative else target.obstacle
+    return whole
+
+
+@dataclass
+class _Inquiry:
+    bench: Bench
+    blocks: int
+    to_the_end: bool
+    equilibrium: Equilibrium | None = None
+
+    def outcomes(self, starts: Sequence[Start]) -> Outcomes:
+        bench, steps = self.bench, self.bench.steps
+        longer = self._longer()
+        with without_noise(bench.plants):
+            played = bench.play(starts, steps, self.blocks)
+            endings = self._look(starts, played, steps, is_last=not longer)
+            negative = bench.target.aimed[-1] and (played.record.low[..., -1] < 0).any()
+            if not (negative or bench.target.obstacle):
+                self._settle(starts, endings, longer)
+        jitter = np.zeros_like(endings.rest)
+        if noises_of(bench.plant):
+            quiet, played = played, bench.play(starts, steps, self.blocks)
+            jitter = self._blame_noise(endings, quiet, played)
+        record, crashed = played.record, self._crashed(played)
+        cost, counts = record.total[..., -1], record.counts
+        ran = ~crashed & (record.lengths == record.lengths.max(where=~crashed, initial=0))
+        curve = cost[:, ran].sum(axis=1) / counts[:, ran].sum(axis=1)
+        final = np.zeros(len(starts))
+        for rows, part in _by_length(record, ~played.terminated):
+            final[rows] = part.mean()[:, -1]
+        return Outcomes(
+            *(starts, endings, crashed, record.lengths, played.first_cost, final, cost.sum(axis=0)),
+            np.fmin.reduce(record.low[..., -1], axis=0),
+            *(played.first_obs, played.last_obs, jitter, curve[~np.isnan(curve)], record.stride),
+            self.equilibrium,
         )
+
+    def _longer(self) -> list[int]:
+        steps, longer = self.bench.steps, list[int]()
+        longest = min(max(_LONGER * steps, _LONGEST), MAX_STEPS)
+        while self.bench.criteria.steps is None and 1.5 * steps < longest:
+            longer.append(steps := min(_LONGER * steps, longest))
+        return longer
+
+    def _crashed(self, played: Played) -> np.ndarray:
+        return np.asarray(
+            played.overflowed | (played.terminated & (not self.bench.criteria.ends_at_goal))
+        )
+
+    def _settle(self, starts: Sequence[Start], endings: Endings, longer: list[int]) -> None:
+        """A simulator's episodes are dear, so a few of each kind first show if more time helps."""
+        rows = np.flatnonzero(endings.is_open)
+        if self.bench.is_batched or not len(rows) or not longer:
+            return self._pursue(starts, endings, rows, longer)
+        kinds = {kind: rows[endings.kind[rows] == kind] for kind in set(endings.kind[rows])}
+        picks = [np.linspace(0, len(same) - 1, _PILOTS).astype(int) for same in kinds.values()]
+        pilots = np.unique([same[pick] for same, pick in zip(kinds.values(), picks, strict=True)])
+        self._pursue(starts, endings, pilots, longer)
+        hopeful, needed = [], longer[-1]
+        for same in kinds.values():
+            tried, others = np.intersect1d(same, pilots), np.setdiff1d(same, pilots)
+            if (good := endings.among(GOOD)[tried]).any():
+                hopeful += others.tolist()
+                needed = min(needed, endings.steps[tried[good]].min())
+            elif not endings.among(*FAILURES)[tried].any():
+                endings.kind[others] = endings.kind[tried[0]]
+        self._pursue(starts, endings, np.array(hopeful, int), [n for n in longer if n >= needed])
+
+    def _pursue(
+        self, starts: Sequence[Start], endings: Endings, rows: np.ndarray, longer: list[int]
+    ) -> None:
+        """A fault stands once two lengths in a row have shown one."""
+        for steps in longer:
+            if not len(rows):
+                return
+            some = [starts[i] for i in rows]
+            played = self.bench.play(some, steps, self.blocks)
+            now = self._look(some, played, steps, is_last=steps == longer[-1])
+            confirmed = now.among(*FAILURES) & endings.among(*FAILURES)[rows]
+            endings.put(rows, now)
+            rows = rows[now.is_open & ~confirmed]
+
+    def _look(self, starts: Sequence[Start], played: Played, steps: int, is_last: bool) -> Endings:
+        bench, record, target = self.bench, played.record, self.bench.target
+        endings = Endings.none(*record.first.shape)
+        for rows, part in _by_length(record, ~(played.terminated | played.overflowed)):
+            length = int(part.lengths[0])
+            if len(part.total) < min(16, length):  # the plant cut them far short
+                again = bench.play([starts[i] for i in rows], length, self.blocks).record
+                part = again if (again.lengths == length).all() else part
+            found = endings_of(part, target, is_last or length < steps)
+            self._blame_transients(found, part, arrived=False)
+            found.is_open &= length == steps
+            endings.put(rows, found)
+        crashed = self._crashed(played)
+        for rows, part in _by_length(record, played.terminated & ~crashed):
+            found = Endings.none(*part.first.shape)
+            self._blame_transients(found, part, arrived=True)
+            endings.put(rows, found)
+        endings.kind[crashed], endings.steps = "terminated", record.lengths.copy()
+        endings.rest[crashed] = record.recent[-1, crashed]
+        if bench.loop and not bench.criteria.ends_at_goal:
+            self._linearise(endings, played, steps)
+        return endings
+
+    def _blame_transients(self, endings: Endings, record: Record, arrived: bool) -> None:
+        target = self.bench.target
+        limits = [
+            target.limits(name, np.flatnonzero(target.of_kind("state", "error")), target.outputs)
+            for name in ("settling_time", "overshoot")
+        ]
+        if np.isfinite(limits).any():
+            steps, overshoot, _ = transients(record, target.scale, BAND, arrived)
+            time = steps * (self.bench.plant.description.dt or 1)
+            endings.blame("late", time > limits[0] * (1 + 1e-12), time, limits[0])
+            endings.blame("overshooting", overshoot > limits[1], overshoot, limits[1])
+
+    def _linearise(self, endings: Endings, played: Played, steps: int) -> None:
+        """Let the equilibrium that the episodes end by decide what they cannot."""
+        loop, target, criteria = self.bench.loop, self.bench.target, self.bench.criteria
+        assert loop is not None
+        assert target.errors is not None
+        size, ran = loop.simulation.size, ~endings.among("terminated")
+        ends = played.loop
+        if ends is None:
+            levels = [column.level for column in target.columns[:size]]
+            ends = loop.begin(
+                played.last_obs if target.constant else endings.rest[:, :size] + levels
+            )
+        good = endings.among(GOOD)
+        goal = loop.begin(np.asarray(loop.simulation.plant.description.center)[None])[0]
+        # A search from where the actuator saturates has no slope to follow.
+        near = [_typical(ends[good if good.any() else ran], loop.sizes)] if ran.any() else []
+        found = next(filter(None, map(loop.rest_near, [*near, goal])), None)
+        if found is None:
+            return
+        error = np.r_[target.errors(found.state), found.action, np.nan]
+        sizes = np.where(np.isnan(endings.size), target.scale, endings.size)
+        allowed = target.allowed_offset(sizes, np.zeros_like(sizes))
+        is_home = not (np.abs(error) > allowed).any(axis=1).all()
+        if self.equilibrium is None or is_home:
+            self.equilibrium = found
+        if found.closed.unstable and is_home and criteria.use_eigenvalues:
+            endings.kind[ran & ~endings.among(*FAILURES)] = "unstable"
+            endings.is_open[:] = False
+            return
+        if found.closed.marginal and found.has_an_idle_mode and criteria.use_eigenvalues:
+            endings.kind[good] = "marginal"
+        waiting = endings.is_open.copy()
+        if played.loop is not None and waiting.any() and not (self.to_the_end or target.aimed[-1]):
+            waiting[waiting] = found.captures(ends[waiting])
+            rest = Endings.none(*sizes[waiting].shape)
+            rest.rest[:], rest.swing[:], rest.size, rest.steps[:] = error, 0, sizes[waiting], steps
+            rest.blame(
+                "offset", np.abs(error) > allowed[waiting], error, allowed[waiting], rest.size
+            )
+            rest.is_open[:] = False
+            endings.put(np.flatnonzero(waiting), rest)
+        if is_home and steps < 5 * found.closed.time_constant < np.inf:
+            near_by = (np.abs(endings.rest) <= 10 * target.scale)[:, :size].all(axis=1)
+            endings.kind[endings.is_open & near_by] = "slow"
+
+    def _blame_noise(self, endings: Endings, quiet: Played, noisy: Played) -> np.ndarray:
+        """What slc's own noise adds to episodes that were judged without it."""
+        target, crashed = self.bench.target, self._crashed(noisy)
+        hit = crashed & ~endings.among("terminated")
+        endings.kind[hit], endings.steps[hit] = "terminated", noisy.record.lengths[hit]
+        endings.rest[hit] = noisy.record.recent[-1, hit]
+        shift, jitter, swing = np.zeros((3, *endings.rest.shape))
+        both = ~(crashed | noisy.terminated) & (noisy.record.lengths == quiet.record.lengths)
+        for rows, part in _by_length(noisy.record, both):
+            calm = quiet.record.of(rows)
+            shift[rows], swing[rows] = part.mean() - calm.mean(), part.swing() - calm.swing()
+            added = np.maximum(part.deviation() ** 2 - calm.deviation() ** 2, 0)
+            jitter[rows] = np.sqrt(shift[rows] ** 2 + added)
+        endings.blame("rippling", swing > target.ripple, swing, target.ripple, endings.size)
+        if target.limits_cost:
+            cost = (endings.rest + shift) * target.of_kind("cost")
+            endings.blame("offset", cost > target.cost_tolerance, cost, target.cost_tolerance)
+        blame_noise(endings, jitter, target)
+        return np.asarray(jitter)
+
+
+def _by_length(record: Record, which: np.ndarray) -> list[tuple[np.ndarray, Record]]:
+    groups = (which & (record.lengths == length) for length in np.unique(record.lengths[which]))
+    return [(rows := np.flatnonzero(group), record.of(rows)) for group in groups]
+
+
+def _typical(rows: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    """The row nearest the median, which itself may lie between two equilibria."""
+    return np.asarray(rows[np.abs((rows - np.median(rows, axis=0)) / sizes).sum(axis=1).argmin()])

@@ -1,23 +1,22 @@
 """Settling time, overshoot, steady-state error and saturation."""
 
-import math
-from collections.abc import Iterable
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from slc.algos.fields import valid
+from slc.analysis.bench import Bench, bench_for
+from slc.analysis.controller import Controllable
 from slc.analysis.criteria import Share, criteria_from
-from slc.analysis.drift import last_fifth
 from slc.analysis.evaluation import seeds_for
-from slc.analysis.landmarks import TRACKING, landmarks, tracked
-from slc.analysis.outcomes import Bench, bench_for
-from slc.training.episodes import Episode
+from slc.analysis.outcomes import judge
+from slc.analysis.record import FINE_BLOCKS
+from slc.analysis.transients import BAND, transients
+from slc.training.episodes import Start
 
-BAND = 0.02
-_AT_LIMIT = 0.01
-"""A squashed action never quite reaches its bound, so this share of the range counts as there."""
+_AT_ONCE = 50
 
 
 @dataclass(frozen=True, repr=False)
@@ -28,7 +27,7 @@ class Response:
     settling_time: np.ndarray
     """In the unit of `dt`, or in steps if that is None. Infinite if it never settles."""
     overshoot: np.ndarray
-    """As a share of the way from the start to the final value. NaN if there was no way to go."""
+    """As a share of the way from the start to the final value. NaN unless that is a step."""
     steady_state_error: np.ndarray
     saturation: np.ndarray
     """One column for each actuator instead: the share of steps at a limit."""
@@ -61,12 +60,13 @@ class Response:
 
     def __repr__(self) -> str:
         rows = self.table() if self.names else []
-        lines = ["".join(f"{cell:22}" for cell in row).rstrip() for row in rows]
+        width = max([22, *(len(row[0]) + 2 for row in rows)])
+        lines = [f"{row[0]:{width}}" + "".join(f"{c:22}" for c in row[1:]).rstrip() for row in rows]
         return "\n".join([*lines, self.summary()])
 
 
 def step_response(
-    agent: Any,
+    agent: Controllable,
     env: Any = None,
     episodes: int = 20,
     seed: int = 0,
@@ -77,49 +77,47 @@ def step_response(
     """How the tracking errors respond from the plant's own starts.
 
     An error has settled once it stays near its final value, within `band` times its largest
-    distance from that. Of the criteria, `steps` and `ends_at_goal` matter here.
+    distance from that. A slow loop is followed until it rests, unless `steps` is given.
     """
     seeds, band = seeds_for(episodes, seed), valid("band", band, Share)
-    with bench_for(agent, env, episodes, criteria_from(criteria)) as bench:
-        return measure(bench, bench.play(seeds, keep=TRACKING), band)
+    with bench_for(agent, env, len(seeds), criteria_from(criteria)) as bench:
+        starts = [Start(seed) for seed in seeds]
+        return measure(bench, starts, steps_to_rest(bench, starts), band)
 
 
-@np.errstate(all="ignore")
-def measure(bench: Bench, episodes: Iterable[Episode], band: float = BAND) -> Response:
-    known, low, high = landmarks(bench.plant), bench.plant.fit.low, bench.plant.fit.high
-    margin = _AT_LIMIT * (high - low)
-    figures, saturation, failed = [], [], []
-    for episode in episodes:
-        arrived, crashed = bench.ending(episode)
-        failed.append(crashed)
-        actions = np.array(episode.actions or [low])
-        saturation.append(((actions <= low + margin) | (actions >= high - margin)).mean(axis=0))
-        if pair := tracked(bench.plant, episode):
-            errors, tail = (pair[0] - pair[1]).T, 1 if arrived else last_fifth(len(actions))
-            lost = (math.inf, math.nan, math.nan)
-            figures.append([lost if crashed else _figures(e, tail, band) for e in errors])
-    table = np.array(figures) if figures else np.empty((len(failed), 0, 3))
-    settling, overshoot, error = np.moveaxis(table, 2, 0)
-    return Response(
-        known.output_names(table.shape[1]),
-        settling * (known.dt or 1),
-        overshoot,
-        error,
-        np.array(saturation),
-        np.array(failed),
-        known.dt,
+def steps_to_rest(bench: Bench, starts: Sequence[Start]) -> int:
+    if bench.criteria.steps or not len(bench.target.outputs):
+        return bench.steps
+    endings = judge(bench, starts, to_the_end=True).endings
+    return int(
+        endings.steps.max(
+            where=~endings.among("terminated", "drifting", "oscillating"), initial=bench.steps
+        )
     )
 
 
-def _figures(error: np.ndarray, tail: int, band: float) -> tuple[float, float, float]:
-    gap = error - error[-tail:].mean()
-    width = band * np.abs(gap).max()
-    settled = int(np.flatnonzero(np.abs(gap) > width).max(initial=-1)) + 1
-    overshoot = max(0.0, (-gap / gap[0]).max()) if abs(gap[0]) > width else math.nan
-    return (
-        settled if settled <= len(error) - tail else math.inf,
-        overshoot,
-        np.abs(error[-tail:]).mean(),
+@np.errstate(all="ignore")
+def measure(bench: Bench, starts: Sequence[Start], steps: int, band: float = BAND) -> Response:
+    target, dt, outputs = bench.target, bench.plant.description.dt, bench.target.outputs
+    figures, saturation, failed = [], [], []
+    for first in range(0, len(starts), _AT_ONCE):
+        played = bench.play(starts[first : first + _AT_ONCE], steps, FINE_BLOCKS)
+        lengths, arrived = played.record.lengths, played.terminated & bench.criteria.ends_at_goal
+        failed += list(crashed := played.overflowed | (played.terminated & ~arrived))
+        saturation += list(played.saturated / np.clip(lengths, 1, bench.steps)[:, None])
+        for i in range(len(lengths)):
+            found = transients(played.record.of(np.array([i])), target.scale, band, arrived[i])
+            lost = np.outer([np.inf, np.nan, np.nan], np.ones(len(outputs)))
+            figures.append(lost if crashed[i] else np.array(found)[:, 0, outputs])
+    settling, overshoot, error = np.moveaxis(np.array(figures), 1, 0)
+    return Response(
+        [str(target.columns[i].signal) for i in outputs],
+        settling * (dt or 1),
+        np.where(overshoot <= 1, overshoot, np.nan),  # beyond that, another state drove it
+        error,
+        np.array(saturation),
+        np.array(failed),
+        dt,
     )
 
 

@@ -1,21 +1,25 @@
 """Sweeping a disturbance's magnitude, to see how much a controller can take."""
 
-import dataclasses
-from collections.abc import Callable, Sequence
-from contextlib import ExitStack, closing
+import itertools
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Annotated, Any
+from functools import partial
+from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
 
 import numpy as np
 from gymnasium.spaces import Box
 from pydantic import Field
 
 from slc.algos.fields import Count, NonNegative, Number, valid
+from slc.analysis.bench import Bench, bench_for
+from slc.analysis.controller import Controllable
 from slc.analysis.criteria import criteria_from
 from slc.analysis.evaluation import seeds_for
 from slc.analysis.figures import draw_robustness, picture
-from slc.analysis.landmarks import landmarks
-from slc.analysis.outcomes import Bench, Outcomes, bench_for
+from slc.analysis.motion import DOUBTS, FAILURES
+from slc.analysis.outcomes import Outcomes, judge
+from slc.analysis.reasons import story
+from slc.analysis.stability import offsets
 from slc.errors import SettingsError, unknown
 from slc.plants import disturbances, get_parameter
 from slc.plants.adapter import AdaptedPlant
@@ -23,7 +27,17 @@ from slc.plants.adapter import AdaptedPlant
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-DISTURBANCES = ("impulse", "action_noise", "observation_noise", "parameter", "delay", "gain")
+DISTURBANCES = (
+    "impulse",
+    "action_noise",
+    "observation_noise",
+    "parameter",
+    "parameters",
+    "delay",
+    "gain",
+)
+_MOST_CORNERS = 32
+Wrap = Callable[[Any], Any]
 
 
 @dataclass(frozen=True, repr=False)
@@ -36,10 +50,14 @@ class Robustness:
     nominal: float
     magnitudes: np.ndarray
     failure_rate: np.ndarray
-    """The share of episodes that the stability check would call bad."""
+    """The share of episodes that the stability check would not call good."""
     termination_rate: np.ndarray
     cost: np.ndarray
     """The mean total cost of the episodes that did not terminate, so read it with their rate."""
+    offset: list[dict[str, float]]
+    """For each signal with a goal, the farthest from it that an episode came to rest."""
+    reasons: list[str]
+    """What went wrong most often, or nothing."""
     episodes: int
     max_failure_rate: float
 
@@ -71,7 +89,10 @@ class Robustness:
 
     def __repr__(self) -> str:
         columns = (self.magnitudes, self.failure_rate, self.termination_rate, self.cost)
-        rows = ["{:10.4g}{:9.0%}{:12.0%}{:11.4g}".format(*r) for r in zip(*columns, strict=True)]
+        rows = [
+            "{:10.4g}{:9.0%}{:12.0%}{:11.4g}   {}".format(*row).rstrip()
+            for row in zip(*columns, self.reasons, strict=True)
+        ]
         title = f"{self.label}: {self.summary()} ({self.episodes} episodes each)"
         return "\n".join([title, " magnitude   failed  terminated       cost", *rows])
 
@@ -82,60 +103,78 @@ class Plan:
     label: str
     nominal: float
     magnitudes: Sequence[float]
-    wrap: Callable[[Any, Any], Any]
+    cases: Callable[[float], Mapping[str, Wrap]]
+    """The ways to disturb a plant by a magnitude, each under its name. The worst one counts."""
+
+
+class _Row(NamedTuple):
+    failure_rate: float
+    termination_rate: float
+    cost: float
+    offset: dict[str, float]
+    reason: str
 
 
 def check_robustness(
-    agent: Any,
+    agent: Controllable,
     env: Any = None,
     disturbance: str = "impulse",
     magnitudes: Sequence[float] | None = None,
     episodes: int = 20,
     seed: int = 0,
     *,
-    parameter: str | None = None,
+    parameter: str | Sequence[str] | None = None,
     at: int | None = None,
     **criteria: Any,
 ) -> Robustness:
     """Play the same starts at each magnitude, and judge them as the stability check does.
 
     Args:
-        agent: An agent, or a function from one observation to one action.
-        env: The plant. By default, the one that the agent trained on.
-        disturbance: impulse, action_noise, observation_noise, parameter, delay or gain.
-        magnitudes: In the plant's units; steps for a delay, values for a parameter, and factors
-            for a gain. The default suits the plant's scale, and the result's `label` says how.
+        agent: An agent, an LQR, or a function from one observation to one action.
+        env: The plant. By default, the one that the controller was made for.
+        disturbance: impulse, action_noise, observation_noise, parameter, delay or gain; or
+            parameters, for several at once.
+        magnitudes: In the plant's units; steps for a delay, values for a parameter, factors for
+            a gain, and shares such as 0.2 for parameters. The default suits the plant's scale, and
+            the result's `label` says how.
         episodes: At each magnitude.
         seed: Episode i resets with seed + i.
-        parameter: The attribute to change, for "parameter".
+        parameter: The attribute to change, or for "parameters" a list of them.
         at: The step of an impulse. By default, a quarter of the way through the episode.
         **criteria: As for `check_stability`.
     """
     seeds = seeds_for(episodes, seed)
     if disturbance not in DISTURBANCES:
         raise unknown("disturbance", disturbance, DISTURBANCES)
+    if disturbance == "parameter" and not isinstance(parameter, str | None):
+        disturbance = "parameters"
     for name, value, needs in (("parameter", parameter, "parameter"), ("at", at, "impulse")):
-        if value is not None and disturbance != needs:
+        if value is not None and disturbance.removesuffix("s") != needs:
             raise SettingsError(f"{name}= goes with disturbance={needs!r}, not {disturbance!r}.")
     if magnitudes is not None:
         kind = Annotated[list[NonNegative], Field(min_length=1, max_length=1000)]
-        magnitudes = valid("magnitudes", magnitudes, list[Number] if parameter else kind)
-    with bench_for(agent, env, episodes, criteria_from(criteria)) as bench:
-        limit = bench.usual_cost_limit(seed)
-        calm = bench.judged(bench.play(seeds), limit)[0]
-        sweep = plan(bench, calm, disturbance, magnitudes, parameter, at)
-        return run_sweep(bench, sweep, seeds, limit, calm)
+        is_value = disturbance == "parameter"
+        magnitudes = valid("magnitudes", magnitudes, list[Number] if is_value else kind)
+    with bench_for(agent, env, len(seeds), criteria_from(criteria)) as bench:
+        calm = judge(bench, bench.starts(seeds)).required()
+        return run_sweep(bench, plan(bench, calm, disturbance, magnitudes, parameter, at), calm)
 
 
-def run_sweep(bench: Bench, sweep: Plan, seeds: range, limit: float, calm: Outcomes) -> Robustness:
-    """`calm` is what the same seeds gave on the undisturbed plant."""
-    magnitudes, rows = np.unique([sweep.nominal, *sweep.magnitudes]).astype(float), []
-    for magnitude in magnitudes.tolist():
-        found = calm if magnitude == sweep.nominal else _disturbed(bench, sweep, magnitude, seeds)
-        costs = found.total_cost[~found.crashed]
-        cost = costs.mean() if len(costs) else np.nan
-        rows.append((found.bad(limit).mean(), found.crashed.mean(), cost))
-    failed, terminated, costs = np.array(rows).T
+def run_sweep(bench: Bench, sweep: Plan, calm: Outcomes) -> Robustness:
+    """`calm` is what the undisturbed plant gave, from the starts that are to be used."""
+
+    def worst(magnitude: float) -> _Row:
+        rows = []
+        for name, wrap in sweep.cases(magnitude).items():
+            with bench.disturbed(wrap) as disturbed:
+                rows.append(_row(disturbed, judge(disturbed, calm.starts).required(), name))
+            if rows[-1].failure_rate == 1:
+                break
+        return max(rows, key=lambda row: (row.failure_rate, np.nan_to_num(row.cost)))
+
+    magnitudes = np.unique([sweep.nominal, *sweep.magnitudes]).astype(float)
+    rows = [_row(bench, calm) if m == sweep.nominal else worst(m) for m in magnitudes.tolist()]
+    failed, terminated, costs = np.array([row[:3] for row in rows]).T
     return Robustness(
         sweep.disturbance,
         sweep.label,
@@ -144,9 +183,31 @@ def run_sweep(bench: Bench, sweep: Plan, seeds: range, limit: float, calm: Outco
         failed,
         terminated,
         costs,
-        len(seeds),
-        bench.criteria.max_failure_rate,
+        [row.offset for row in rows],
+        [row.reason for row in rows],
+        int(calm.drawn.sum()),
+        bench.criteria.max_failure_rate or 0.0,
     )
+
+
+def _row(bench: Bench, outcomes: Outcomes, case: str = "") -> _Row:
+    """As in the check, the corners of the start box count unless some failures are allowed."""
+    counted, reason = outcomes.drawn | (bench.criteria.max_failure_rate is None), ""
+    costs = outcomes.total_cost[outcomes.drawn & ~outcomes.crashed]
+    if not outcomes.good[counted].all():
+        kind = max(FAILURES + DOUBTS, key=lambda kind: outcomes.endings.among(kind)[counted].sum())
+        reason = case + story(bench, outcomes, outcomes.endings.worst(kind))[0]
+    return _Row(
+        1 - outcomes.good[counted].mean(),
+        outcomes.terminated[counted].mean(),
+        costs.mean() if len(costs) else np.nan,
+        offsets(bench, outcomes),
+        reason,
+    )
+
+
+def _alone(wrapper: Callable[[Any, Any], Any]) -> Callable[[float], Mapping[str, Wrap]]:
+    return lambda magnitude: {"": lambda env: wrapper(env, magnitude)}
 
 
 def plan(
@@ -154,16 +215,18 @@ def plan(
     calm: Outcomes,
     disturbance: str,
     given: Sequence[float] | None = None,
-    parameter: str | None = None,
+    parameter: str | Sequence[str] | None = None,
     at: int | None = None,
 ) -> Plan:
     """How to apply a disturbance, and at which magnitudes."""
     plant = bench.plant
     if disturbance == "delay":
         delays = given or (1, 2, 4, 8)
-        return Plan(disturbance, "Delay, steps", 0, delays, disturbances.ActuatorDelay)
+        return Plan(disturbance, "Delay, steps", 0, delays, _alone(disturbances.ActuatorDelay))
     if disturbance == "parameter":
         return _parameter_sweep(plant, given, parameter)
+    if disturbance == "parameters":
+        return _joint_sweep(plant, given, parameter)
     if disturbance == "observation_noise":
         spread = np.vstack([calm.first_obs, calm.last_obs[~calm.crashed]]).std(axis=0)
         space = plant.plant_observation_space
@@ -173,28 +236,36 @@ def plan(
             "Observation noise, " + ("std" if given else "std / spread"),
             0,
             given or (0.01, 0.03, 0.1, 0.3),
-            lambda env, std: disturbances.ObservationNoise(env, std * scale),
+            _alone(lambda env, std: disturbances.ObservationNoise(env, std * scale)),
         )
     clipped = "" if disturbances.can_exceed_limits(plant.env) else " (the plant may clip it)"
     if disturbance == "gain":
         gains = given or (0.5, 0.8, 1.25, 2)
-        return Plan(disturbance, f"Actuator gain{clipped}", 1, gains, disturbances.ActuatorGain)
+        return Plan(
+            disturbance, f"Actuator gain{clipped}", 1, gains, _alone(disturbances.ActuatorGain)
+        )
     reach = (plant.fit.high - plant.fit.low).reshape(plant.fit.shape) / 2
     in_units = bool(given) or np.ptp(reach) == 0
     scale, size = (1.0, float(reach.max())) if in_units else (reach, 1.0)
-    unit = ("" if in_units else " / reach") + clipped
+    units = {
+        bench.target.columns[i].signal.unit
+        for i in np.flatnonzero(bench.target.of_kind("action")).tolist()
+    }
+    unit = (
+        f" [{min(units)}]" * (len(units) == 1 and "" not in units) if in_units else " / reach"
+    ) + clipped
     if disturbance == "action_noise":
         return Plan(
             disturbance,
             f"Action noise, std{unit}",
             0,
             given or [size * x for x in (0.05, 0.15, 0.5, 1)],
-            lambda env, std: disturbances.ActionNoise(env, std * scale),
+            _alone(lambda env, std: disturbances.ActionNoise(env, std * scale)),
         )
     step = bench.steps // 4 if at is None else valid("at", at, Count)
-    longest = int(calm.length[~calm.crashed].max(initial=0)) or bench.steps
+    longest = int(calm.lengths[~calm.crashed].max(initial=0)) or bench.steps
     if at is None and longest < bench.steps:
-        step = int(np.median(calm.length)) // 4
+        step = int(np.median(calm.lengths)) // 4
     if step >= longest:
         raise SettingsError(f"An impulse at step {step} would miss episodes of {longest} steps.")
     return Plan(
@@ -202,12 +273,12 @@ def plan(
         f"Impulse{unit}",
         0,
         given or [size * x for x in (0.25, 1, 4, 16)],
-        lambda env, push: disturbances.ActionImpulse(env, push * scale, step, either_way=True),
+        _alone(lambda env, push: disturbances.ActionImpulse(env, push * scale, step, True)),
     )
 
 
 def _parameter_sweep(plant: AdaptedPlant, given: Sequence[float] | None, name: Any) -> Plan:
-    name = name or landmarks(plant).parameter
+    name = name or plant.description.parameter
     if name is None:
         raise SettingsError(f"Say which attribute of {plant.name} to change, as parameter=.")
     usual = valid(name, get_parameter(plant.env, name), Number)
@@ -218,15 +289,38 @@ def _parameter_sweep(plant: AdaptedPlant, given: Sequence[float] | None, name: A
         f"Parameter {name}",
         usual,
         given or [usual * x for x in (0.5, 0.9, 1.1, 2)],
-        lambda env, value: disturbances.ChangedParameter(env, name, value),
+        _alone(lambda env, value: disturbances.ChangedParameter(env, name, value)),
     )
 
 
-def _disturbed(bench: Bench, sweep: Plan, magnitude: float, seeds: range) -> Outcomes:
-    with ExitStack() as stack:
-        plants = [
-            stack.enter_context(closing(AdaptedPlant(sweep.wrap(p.env, magnitude), owned=False)))
-            for p in bench.plants
+def _joint_sweep(plant: AdaptedPlant, given: Sequence[float] | None, names: Any) -> Plan:
+    """Each parameter is too high or too low by the same share, in every combination."""
+    if names is None:
+        names = [name for name, value in plant.description.parameters.items() if value]
+    names = [names] if isinstance(names, str) else valid("parameter", names, list[str])
+    if not names:
+        raise SettingsError(f"Say which attributes of {plant.name} to change, as parameter=[...].")
+    usual = np.array([valid(name, get_parameter(plant.env, name), Number) for name in names])
+    if 2 ** len(names) <= _MOST_CORNERS:
+        signs = np.array(list(itertools.product((-1, 1), repeat=len(names))))
+    else:
+        signs = np.random.default_rng(0).choice((-1, 1), (_MOST_CORNERS, len(names)))
+
+    def changed(values: Mapping[str, float], env: Any) -> Any:
+        for name, value in values.items():
+            env = disturbances.ChangedParameter(env, name, value)
+        return env
+
+    def cases(share: float) -> Mapping[str, Wrap]:
+        corners = [
+            dict(zip(names, row, strict=True)) for row in (usual * (1 + share * signs)).tolist()
         ]
-        disturbed = dataclasses.replace(bench, plants=plants)
-        return disturbed.outcomes(disturbed.play(seeds))
+        return {
+            f"with {', '.join(f'{k} = {v:.4g}' for k, v in corner.items())}, ": partial(
+                changed, corner
+            )
+            for corner in corners
+        }
+
+    label = f"Parameters {', '.join(names)} together, ± share"
+    return Plan("parameters", label, 0, given or (0.1, 0.2), cases)

@@ -1,27 +1,34 @@
-"""The stability check: playing fresh episodes, and gathering the evidence from them."""
+"""The stability check: from the judged episodes to a verdict, with its reasons."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from slc.analysis.confidence import rate_bounds
-from slc.analysis.criteria import criteria_from
-from slc.analysis.drift import last_fifth
-from slc.analysis.equilibrium import ClosedLoop, equilibrium_near, why_not_linearisable
+from slc.analysis.bench import Bench, bench_for
+from slc.analysis.confidence import episodes_needed, rate_bounds
+from slc.analysis.controller import Controllable
+from slc.analysis.criteria import Criteria, criteria_from
+from slc.analysis.equilibrium import ClosedLoop, Equilibrium
 from slc.analysis.evaluation import seeds_for
-from slc.analysis.lyapunov import Candidate, candidate_for, largest_alpha3
-from slc.analysis.outcomes import Bench, Outcomes, bench_for
-from slc.analysis.verdict import Stability
-from slc.errors import NetworkError
-from slc.plants.regulation import RegulatedPlant
-from slc.plants.spaces import field_names
-from slc.training.episodes import Episode
+from slc.analysis.lyapunov import decrease
+from slc.analysis.motion import DOUBTS, FAILURES
+from slc.analysis.outcomes import Outcomes, judge
+from slc.analysis.reasons import duration, named, story
+from slc.analysis.verdict import NOT_SHOWN, NOT_STABLE, STABLE, Finding, Stability
+from slc.errors import PlantError, SettingsError
+from slc.training.episodes import PlainController, Start
+
+_HIDDEN_MEMORY = (
+    "slc cannot see the controller's memory: only numbers and arrays that are attributes of an "
+    "object with a reset()"
+)
 
 
 def check_stability(
-    agent: Any,
+    agent: Controllable,
     env: Any = None,
     episodes: int = 100,
     seed: int = 0,
@@ -29,65 +36,108 @@ def check_stability(
     lyapunov: Any = None,
     **criteria: Any,
 ) -> Stability:
-    """Statistical evidence, over the plant's start distribution, that a controller is stable.
+    """Evidence that from the plant's starts, the loop goes to its goal and stays there, quietly.
 
     Args:
-        agent: An agent, or a function from one observation to one action.
-        env: The plant. By default, the one that the agent trained on.
-        episodes: How many to play. Episode i resets with seed + i.
+        agent: An agent, an LQR, or a function from one observation to one action.
+        env: The plant. By default, the one that the controller was made for.
+        episodes: How many random starts to try. Episode i resets with seed + i.
         seed: The first episode's seed.
-        lyapunov: A function of one flat observation or of a batch, in place of the agent's L or Φ.
-        **criteria: The tolerances, which `slc.analysis.criteria.Criteria` lists.
+        lyapunov: A function of one flat observation or of a batch, which must then decrease.
+        **criteria: The specification and tolerances, which `slc.analysis.criteria.Criteria` lists.
     """
     seeds = seeds_for(episodes, seed)
-    with bench_for(agent, env, episodes, criteria_from(criteria)) as bench:
+    with bench_for(agent, env, len(seeds), criteria_from(criteria)) as bench:
         bench.controller.refuse_used_seeds(seeds)
-        candidate = candidate_for(bench.controller, lyapunov, bench.plant)
-        return weigh(bench, bench.play(seeds), candidate)
+        return weigh(bench, judge(bench, bench.starts(seeds)), lyapunov)
 
 
-def weigh(bench: Bench, episodes: Iterable[Episode], candidate: Candidate | None) -> Stability:
-    outcomes, criteria = bench.outcomes(episodes), bench.criteria
-    tolerance, obstacle = bench.cost_limit(outcomes)
-    faults = outcomes.faults(tolerance)
-    bad, count = outcomes.bad(tolerance), len(outcomes.length)
-    names = np.array(field_names(bench.plant.plant_observation_space))
-    alpha3 = alpha3_bound = None
-    if candidate is not None and obstacle is None:
-        alpha3, alpha3_bound, obstacle = _decrease(candidate, outcomes, criteria.confidence)
-    ran, loop = ~outcomes.crashed, None
-    notes = [
-        f"{bench.controller.why_no_candidate}, so the verdict rests on the other evidence."
-    ] * (candidate is None) + _notes(bench, outcomes)
-    if not (bad.all() or criteria.ends_at_goal):
-        loop, problem = _equilibrium(bench, _typical(outcomes.last_obs[~bad]))
-        notes += [f"Eigenvalues were not checked. {problem}"] * bool(problem)
+def closed_loop(agent: Controllable, env: Any = None, near: ArrayLike | None = None) -> ClosedLoop:
+    """Find the loop's equilibrium, starting from `near` or the plant's goal, and linearise there.
+
+    It takes in slc's delays and gains, and the controller's memory. Noise is left out.
+    """
+    with bench_for(agent, env, 1, Criteria()) as bench:
+        return equilibrium_of(bench, near).closed
+
+
+def equilibrium_of(bench: Bench, near: ArrayLike | None = None) -> Equilibrium:
+    """It raises if the loop cannot be linearised, or has none."""
+    known = bench.plant.description
+    if bench.simulation is None:
+        bench.plant.require_model("A linearisation")
+    if isinstance(bench.acts, PlainController):
+        raise PlantError(f"{_HIDDEN_MEMORY}. So it cannot linearise the loop.")
+    if bench.loop is None:
+        raise PlantError(f"{bench.plant.name} is noisy or has no goal, so it has no equilibrium.")
+    start = np.asarray(known.center if near is None else near, float)
+    if start.shape != (len(known.states),):
+        raise SettingsError(f"near should be a state of {len(known.states)} numbers: {near!r}.")
+    found = bench.loop.rest_near(bench.loop.begin(start[None])[0])
+    if found is None and near is None:
+        found = judge(bench, [Start(0)]).equilibrium
+    if found is None:
+        raise PlantError(
+            f"Found no equilibrium of the closed loop near {start}. Try another `near`."
+        )
+    return found
+
+
+@np.errstate(all="ignore")
+def weigh(bench: Bench, outcomes: Outcomes, lyapunov: Any = None) -> Stability:
+    criteria, target, endings = bench.criteria, bench.target, outcomes.endings
+    drawn = outcomes.drawn
+    failed, bad, count = endings.among(*FAILURES), ~outcomes.good, int(drawn.sum())
+    lower = rate_bounds(int(failed[drawn].sum()), count, criteria.confidence)[0]
+    upper = rate_bounds(int(bad[drawn].sum()), count, criteria.confidence)[1]
+    fall = decrease(bench, outcomes, drawn, lyapunov)
+    if outcomes.obstacle:
+        ended = outcomes.terminated[drawn].sum()
+        findings = [Finding(NOT_SHOWN, outcomes.obstacle)]
+        findings += [Finding(None, f"{ended} of {count} episodes terminated.")] * bool(ended)
+    else:
+        findings = [_starts(bench, outcomes, drawn, lower, upper), *_faults(bench, outcomes)]
+    findings += [finding for condition in CONDITIONS for finding in condition(bench, outcomes)]
+    ran, rate = drawn & ~outcomes.crashed, decay_rate(outcomes.mean_cost)
     return Stability(
+        findings=findings + fall.findings + _notes(bench, outcomes),
         episodes=count,
-        steps=int(outcomes.length[ran].max(initial=0)) or bench.steps,
+        corners=len(drawn) - count,
+        steps=int(endings.steps.max(where=~outcomes.terminated, initial=0)) or bench.steps,
         criteria=criteria,
-        faults={name: int(which.sum()) for name, which in faults.items()},
-        bad_episodes=np.flatnonzero(bad).tolist(),
-        failure_bounds=rate_bounds(int(bad.sum()), count, criteria.confidence),
-        drifting=names[outcomes.drifting(tolerance)[faults["drifting"]].any(axis=0)].tolist(),
-        cost_tolerance=tolerance,
-        first_cost=float(outcomes.mean_cost[0]) if ran.any() else math.nan,
+        faults={kind: int(endings.among(kind)[drawn].sum()) for kind in FAILURES + DOUBTS},
+        bad_episodes=np.flatnonzero(bad & drawn).tolist(),
+        failed_starts=[outcomes.starts[i] for i in np.flatnonzero(failed).tolist()],
+        failure_bounds=(lower, upper),
+        offset=offsets(bench, outcomes),
+        cost_tolerance=target.cost_tolerance if target.aimed[-1] else None,
+        first_cost=float(outcomes.first_cost[ran].mean()) if ran.any() else math.nan,
         final_cost=float(outcomes.final_cost[ran].mean()) if ran.any() else math.nan,
-        decay_rate=decay_rate(outcomes.mean_cost),
-        lyapunov=None if candidate is None else candidate.name,
-        alpha3=alpha3,
-        alpha3_bound=alpha3_bound,
-        closed_loop=loop,
-        obstacle=obstacle,
-        notes=notes,
+        decay_rate=rate and rate ** (1 / outcomes.stride),
+        lyapunov=fall.name,
+        alpha3=fall.alpha3,
+        alpha3_bound=fall.bound,
+        closed_loop=outcomes.equilibrium.closed if outcomes.equilibrium else None,
+        obstacle=outcomes.obstacle,
     )
 
 
+def offsets(bench: Bench, outcomes: Outcomes) -> dict[str, float]:
+    target, endings = bench.target, outcomes.endings
+    rest = endings.rest[outcomes.good | endings.among("offset", "late", "overshooting", "rippling")]
+    rest = rest[~np.isnan(rest[:, 0])]
+    return {
+        str(target.columns[i].signal): float(rest[np.abs(rest[:, i]).argmax(), i])
+        for i in np.flatnonzero(target.aimed[:-1]).tolist()
+        if len(rest)
+    }
+
+
 def decay_rate(cost: np.ndarray) -> float | None:
-    """The factor by which a cost shrinks in a step, from its peak to twice its final level."""
+    """The factor by which a cost shrinks at each entry, from its peak to twice its final level."""
     if len(cost) < 2 or not np.isfinite(cost).all() or cost.min() < 0:
         return None
-    floor = max(2 * cost[-last_fifth(len(cost)) :].mean(), 1e-20 * cost.max())
+    floor = max(2 * cost[-max(len(cost) // 5, 1) :].mean(), 1e-20 * cost.max())
     fall = cost[cost.argmax() :]
     if fall[0] <= floor or fall.min() > floor:
         return None
@@ -97,45 +147,100 @@ def decay_rate(cost: np.ndarray) -> float | None:
     return float(np.exp(np.polyfit(np.arange(len(fall)), np.log(fall), 1)[0]))
 
 
-def _decrease(
-    candidate: Candidate, outcomes: Outcomes, confidence: float
-) -> tuple[float, float, str | None]:
-    with np.errstate(all="ignore"):
-        start = candidate.function(outcomes.first_obs)
-        try:
-            end = candidate.function(outcomes.last_obs)
-        except NetworkError:  # it worked on the starts, so these have run out of its range
-            return math.nan, math.nan, None
-        if min(start.min(), end.min()) < -1e-9 * np.abs(start).max():
-            problem = f"A Lyapunov function is never negative, but {candidate.name} was."
-            return math.nan, math.nan, problem
-        return *largest_alpha3(start, end, outcomes, confidence), None
+def _starts(
+    bench: Bench, outcomes: Outcomes, drawn: np.ndarray, lower: float, upper: float
+) -> Finding:
+    criteria, good, count = bench.criteria, outcomes.good, int(drawn.sum())
+    seen = f"{good[drawn].sum()} of {count} random starts"
+    if not drawn.all():
+        seen += f" and {good[~drawn].sum()} of {len(drawn) - count} corners of the start box"
+    seen += " end well"
+    allowed, sure = criteria.failure_bound, f"at {100 * criteria.confidence:.6g}% confidence"
+    if criteria.max_failure_rate is not None:
+        sure += f" ({100 * allowed:.6g}% is allowed)"
+        if lower > allowed:
+            return Finding(NOT_STABLE, f"{seen}: the failure rate is at least {lower:.2%}, {sure}.")
+    elif not good.all():
+        return Finding(
+            NOT_STABLE if outcomes.endings.among(*FAILURES).any() else NOT_SHOWN, seen + "."
+        )
+    text = f"{seen}: the failure rate is at most {upper:.2%}, {sure}."
+    if upper <= allowed:
+        return Finding(STABLE, text)
+    needed = episodes_needed(allowed, criteria.confidence)
+    if count < needed:
+        return Finding(NOT_SHOWN, f"{text} That is too few episodes: it takes at least {needed}.")
+    return Finding(NOT_SHOWN, f"{text} More episodes could decide it.")
 
 
-def _equilibrium(bench: Bench, end: np.ndarray) -> tuple[ClosedLoop | None, str | None]:
-    """The one that the episodes end by. For a plant that has equations, else why there is none."""
-    inner = bench.plant.env.unwrapped
-    if not isinstance(inner, RegulatedPlant):
-        return None, None
-    if problem := why_not_linearisable(bench.controller, bench.plant):
-        return None, problem
-    # A search from where the actuator saturates has no slope to follow.
-    for start in (end, inner.equilibrium):
-        if loop := equilibrium_near(bench.controller, bench.plant, start):
-            return loop, None
-    return None, "No equilibrium was found near the goal or the ends of the episodes."
+def _faults(bench: Bench, outcomes: Outcomes) -> list[Finding]:
+    """For each kind, its worst episode."""
+    endings, findings = outcomes.endings, []
+    for kind in FAILURES + DOUBTS:
+        if len(rows := np.flatnonzero(endings.among(kind))):
+            worst = endings.worst(kind)
+            clause, advice = story(bench, outcomes, worst)
+            text = f"From {named(bench, outcomes.starts[worst])}: {clause}."
+            text += f" {len(rows)} starts end in this way." * (len(rows) > 1)
+            findings.append(Finding(None, f"{text} {advice}".strip()))
+    return findings
 
 
-def _typical(rows: np.ndarray) -> np.ndarray:
-    """The row nearest the median, which itself may lie between two equilibria."""
-    return np.asarray(rows[np.abs(rows - np.median(rows, axis=0)).sum(axis=1).argmin()])
+def _local_stability(bench: Bench, outcomes: Outcomes) -> list[Finding]:
+    if outcomes.equilibrium is not None:
+        closed = outcomes.equilibrium.closed
+        text, holds = str(closed), closed.time_constant < math.inf
+        if holds and closed.time_constant > 1:
+            text += f" Its slowest time constant is {duration(bench, closed.time_constant)}."
+        return [Finding(STABLE if holds and outcomes.good.any() else None, text)]
+    if bench.simulation is None or bench.target.may_rest_anywhere or bench.criteria.ends_at_goal:
+        return []
+    cause = "no equilibrium was found near the goal or the ends of the episodes"
+    if bench.loop is None:
+        cause = _HIDDEN_MEMORY if isinstance(bench.acts, PlainController) else "the plant is noisy"
+    return [Finding(None, f"Eigenvalues were not checked, as {cause}.")]
 
 
-def _notes(bench: Bench, outcomes: Outcomes) -> list[str]:
-    notes = []
-    cut = ~(outcomes.crashed | outcomes.arrived) & (outcomes.length < bench.steps)
+def _what_remains(bench: Bench, outcomes: Outcomes) -> list[Finding]:
+    """Of the good episodes."""
+    target, endings, good = bench.target, outcomes.endings, outcomes.good
+    good = good & ~np.isnan(endings.rest[:, 0])
+    if outcomes.obstacle or not good.any():
+        return []
+
+    def largest(values: np.ndarray, among: np.ndarray) -> str:
+        most = np.abs(values[good]).max(axis=0)
+        i = int(np.where(among, np.nan_to_num(most / endings.size[good].max(0)), -1).argmax())
+        return f"{target.columns[i].signal.amount(most[i])}, in {target.columns[i].signal.name}"
+
+    errors, texts = target.aimed & ~target.of_kind("cost"), []
+    if endings.follows[good].any() and errors.any():
+        texts.append(
+            f"The reference moves. The largest mean error is {largest(endings.rest, errors)}."
+        )
+    elif errors.any():
+        texts.append(f"The largest final error is {largest(endings.rest, errors)}.")
+    if target.aimed[-1]:
+        final, allowed = endings.rest[good, -1].mean(), target.cost_tolerance
+        texts.append(f"The mean cost ends at {final:.3g}. An offset may cost {allowed:.3g}.")
+    if outcomes.jitter[good].any():
+        moved = largest(outcomes.jitter, ~target.of_kind("cost", "reference"))
+        texts.append(f"Noise adds a root mean square of up to {moved}.")
+    return [Finding(None, " ".join(texts))]
+
+
+CONDITIONS: tuple[Callable[[Bench, Outcomes], Iterable[Finding]], ...] = (
+    _local_stability,
+    _what_remains,
+)
+"""Findings on the loop as a whole. One that allows only NOT_STABLE fails the check."""
+
+
+def _notes(bench: Bench, outcomes: Outcomes) -> list[Finding]:
+    notes, lengths = list(bench.target.notes), outcomes.lengths
+    cut = ~outcomes.crashed & (lengths < bench.steps) & (not bench.criteria.ends_at_goal)
     if cut.any():
         notes.append(f"The plant cut {cut.sum()} episodes short of {bench.steps} steps.")
-    if len(outcomes.length) > 1 and (outcomes.first_obs == outcomes.first_obs[0]).all():
+    if len(lengths) > 1 and (outcomes.first_obs == outcomes.first_obs[0]).all():
         notes.append("All episodes began with the same observation, so no other start was tried.")
-    return notes
+    return [Finding(None, note) for note in notes]

@@ -86,8 +86,12 @@ class Trainer:
             )
         self._open()
 
-    def train(self, callbacks: Sequence[Callback]) -> Run:
-        """Train to the last step, or until a callback returns True."""
+    def train(self, callbacks: Sequence[Callback], until: Callback | None = None) -> Run:
+        """Train to the last step, or until a callback returns True.
+
+        The callbacks see the latest policy, and `until` the one that the run would keep.
+        """
+        self.until = until
         record, display = self.record, self.display
         with StopRequest() as stop, display.training(self.loop.steps):
             if not self.plant.has_time_limit:
@@ -154,7 +158,7 @@ class Trainer:
             if stop.is_set():
                 return
             row = self._end_epoch()
-            if callbacks and self._ask(callbacks, row):
+            if (callbacks and self._ask(callbacks, row)) or self._is_good_enough(row):
                 return
 
     def _end_epoch(self) -> progress.Row:
@@ -180,6 +184,14 @@ class Trainer:
         if finished:
             self.selection.best = None  # the run ends on the policy that the callback saw
         return finished
+
+    def _is_good_enough(self, row: progress.Row) -> bool:
+        if self.until is None:
+            return False
+        answer = self.until(dict(row), self._agent(self.selection.kept(self.record.epoch)))
+        if self.shares_plant:
+            self.loop.restart()
+        return bool(answer)
 
     def _agent(self, policy: Candidate) -> Agent:
         job, weights, scaling = self.job, policy["weights"], Scaling(**policy["scaling"])

@@ -10,13 +10,13 @@ from pathlib import Path
 
 from slc.agents.agent import Agent
 from slc.agents.result import Run
+from slc.analysis.bench import bench_for
 from slc.analysis.confidence import episodes_needed
 from slc.analysis.criteria import Criteria
 from slc.analysis.ledger import LEDGER, Ledger, Look
-from slc.analysis.lyapunov import candidate_for
-from slc.analysis.outcomes import bench_for
+from slc.analysis.outcomes import judge
 from slc.analysis.stability import weigh
-from slc.analysis.verdict import STABLE, Stability
+from slc.analysis.verdict import NOT_STABLE, STABLE, Stability
 from slc.api.trainer import Callback, Trainer
 from slc.atomic import atomic_file
 from slc.runs.config import Config
@@ -34,7 +34,7 @@ class CheckedRun(Run):
 
 
 class UntilStable:
-    """A callback that ends a run on the first policy that passes.
+    """A callback that ends a run as soon as the policy that it would keep passes.
 
     Look k gets 1 / (k (k + 1)) of the error, which sums to the whole over any number of looks,
     and episodes that nothing else has seen. A policy must first do well on a few fixed starts.
@@ -47,9 +47,15 @@ class UntilStable:
 
     def __call__(self, metrics: dict[str, float], agent: Agent) -> bool:
         ledger = self.ledger
+        ledger.is_outdated = False
         rehearsal = self._check(agent, self.first_seed, _REHEARSAL, ledger.criteria)
         ledger.reasons = rehearsal.reasons
-        if rehearsal.obstacle or rehearsal.failure_rate > ledger.criteria.max_failure_rate / 2:
+        allowed = (ledger.criteria.max_failure_rate or 0) / 2
+        if (
+            rehearsal.obstacle
+            or rehearsal.verdict == NOT_STABLE
+            or rehearsal.failure_rate > allowed
+        ):
             return False
         look = self._next_look(int(metrics["TotalEnvInteracts"]))
         ledger.looks.append(look)
@@ -64,9 +70,9 @@ class UntilStable:
     def train(self, trainer: Trainer, callbacks: Sequence[Callback]) -> CheckedRun:
         """Train, then record and say how it ended."""
         ledger = self.ledger
-        ledger.stable = False
+        ledger.stable = ledger.is_outdated = False
         self.save()
-        run = trainer.train([*callbacks, self])
+        run = trainer.train(callbacks, until=self)
         ledger.stable = self.passed  # only now does the folder hold the policy that passed
         self.save()
         if not self.passed:
@@ -90,7 +96,7 @@ class UntilStable:
         criteria, looks = self.ledger.criteria, self.ledger.looks
         number = len(looks) + 1
         confidence = 1 - (1 - criteria.confidence) / (number * (number + 1))
-        episodes = math.ceil(_HEADROOM * episodes_needed(criteria.max_failure_rate, confidence))
+        episodes = math.ceil(_HEADROOM * episodes_needed(criteria.failure_bound, confidence))
         if not looks:
             return Look(step, self.first_seed + _REHEARSAL, episodes, confidence)
         last = looks[-1]
@@ -101,5 +107,4 @@ class UntilStable:
     @staticmethod
     def _check(agent: Agent, first: int, episodes: int, criteria: Criteria) -> Stability:
         with bench_for(agent, None, episodes, criteria) as bench:
-            candidate = candidate_for(bench.controller, None, bench.plant)
-            return weigh(bench, bench.play(range(first, first + episodes)), candidate)
+            return weigh(bench, judge(bench, bench.starts(range(first, first + episodes))))

@@ -45,9 +45,13 @@ class _Disturbance(Disturbance, RecordConstructorArgs):
         self.rng = np.random.default_rng()
         self.depth = sum(1 for _ in layers(env))
 
+    def stream(self, seed: int) -> np.random.Generator:
+        """One of its own, so that the plant's starts stay the same."""
+        return np.random.default_rng([seed, _STREAM, self.depth])
+
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
-        if seed is not None:  # a stream of its own, so that the plant's starts stay the same
-            self.rng = np.random.default_rng([seed, _STREAM, self.depth])
+        if seed is not None:
+            self.rng = self.stream(seed)
         return self.env.reset(seed=seed, **({"options": options} if options else {}))
 
 
@@ -93,8 +97,10 @@ class ActionImpulse(_Push):
         self.elapsed += 1
         if self.elapsed != self.at + 1:
             return self.env.step(action)
-        sign = self.rng.choice((-1, 1)) if self.either_way else 1
-        return self.pushed(action, sign * self.magnitude)
+        return self.pushed(action, self.sign(self.rng) * self.magnitude)
+
+    def sign(self, rng: np.random.Generator) -> int:
+        return int(rng.choice((-1, 1))) if self.either_way else 1
 
 
 class ActionNoise(_Push):

@@ -199,12 +199,13 @@ def _draw_trace(dossier: Dossier, trace: Trace, axes: Any) -> None:
     figures.draw_traces(axes, lines, dossier.bad_traces, dossier.dt, trace.label)
     guide = {"color": figures.GUIDE, "linestyle": "--", "linewidth": 0.9}
     for reference in {line.tobytes(): line for line in trace.references or ()}.values():
-        axes.plot(np.arange(len(reference)) * (dossier.dt or 1), reference, **guide)
+        axes.plot(reference[0] * (dossier.dt or 1), reference[1], **guide)
     for limit in filter(np.isfinite, trace.limits):
         axes.axhline(limit, **guide)
-    values = np.concatenate(lines)
+    values = np.concatenate(lines, axis=1)[1]
+    values = values[~np.isnan(values)]
     if trace.logarithmic and len(values) and 0 <= 100 * values.min() < values.max():
-        start = max(line[0] for line in lines if len(line)) or values.max()
+        start = np.nanmax([line[1, 0] for line in lines if line.size]) or values.max()
         axes.set_yscale("log")
         axes.set_ylim(max(axes.get_ylim()[0], start / _LOG_RANGE), 3 * values.max())
         axes.yaxis.set_major_formatter("{x:g}")

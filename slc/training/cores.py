@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from slc.algos.controller import NO_MEMORY
 from slc.algos.core import Core
 from slc.algos.ops import numpy_ops
 from slc.algos.regulator import Regulator
@@ -10,7 +9,7 @@ from slc.errors import PlantError
 from slc.plants.adapter import AdaptedPlant
 from slc.plants.base import NoModelError
 from slc.plants.wrappers import regulated
-from slc.training.episodes import play
+from slc.training.episodes import Start, play
 
 _SEEDS = range(2**31 - 32, 2**31)
 """The same for every run, so that a plant has one core, and apart from all other episodes."""
@@ -51,17 +50,18 @@ def _holding_law(plant: AdaptedPlant) -> Regulator | None:
 @np.errstate(all="ignore")
 def _usual_sizes(plant: AdaptedPlant, regulator: Regulator) -> np.ndarray:
     """For each state, the median over some starts of its largest error early in an episode."""
-
-    def policy(obs: np.ndarray) -> np.ndarray:
-        return np.asarray(regulator(NO_MEMORY, obs, numpy_ops)[1])
-
     limit, plant.max_steps = plant.max_steps, min(max(plant.max_steps // 4, 1), 50)
     try:
-        episodes = list(play(policy, [plant], _SEEDS, allow_overflow=True))
+        starts = [Start(seed) for seed in _SEEDS]
+        parts = list(play(regulator, [plant], starts, allow_overflow=True))
     finally:
         plant.max_steps = limit
     # The step that fails may end anywhere.
-    paths = [np.array(e.obs[: -1 if e.terminated else None]) for e in episodes]
+    paths = [
+        part.obs[: length + (not part.wave.terminated[i]), i]
+        for part in parts
+        for i, length in enumerate(part.wave.lengths)
+    ]
     sizes = np.median([np.abs(regulator.error(path, numpy_ops)).max(0) for path in paths], axis=0)
     known = plant.description
     assert known.scale is not None

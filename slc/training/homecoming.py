@@ -9,7 +9,7 @@ from slc.algos.core import Core
 from slc.algos.ops import numpy_ops
 from slc.models.model import Model
 from slc.plants.adapter import AdaptedPlant
-from slc.training.episodes import BatchPolicy, play
+from slc.training.episodes import BatchPolicy, Memoryless, Start, play
 
 HOME = 0.003
 """A start is home once ‖z‖ is below this, which is deep inside the core's dead zone."""
@@ -92,16 +92,15 @@ class Course:
     def _played(self, policy: BatchPolicy) -> Trial:
         for plant in self.plants:
             plant.max_steps = 3 * self.steps
+        trial = Trial(np.zeros(len(self.seeds)), *np.zeros((2, len(self.seeds)), bool))
+        starts = [Start(seed) for seed in self.seeds]
         try:
-            rows = [
-                (
-                    -sum(episode.signals[: self.steps]),
-                    (failed := episode.terminated or episode.overflowed),
-                    not failed and self.core.distance(episode.obs[-1][None])[0] < HOME,
-                )
-                for episode in play(policy, self.plants, self.seeds, allow_overflow=True)
-            ]
+            for part in play(Memoryless(policy), self.plants, starts, allow_overflow=True):
+                at, wave = part.episodes, part.wave
+                trial.cost[at] -= np.nansum(part.signals[: max(self.steps - part.step, 0)], axis=0)
+                trial.failed[at] = wave.terminated | wave.overflowed
+                trial.home[at] = ~trial.failed[at] & (self.core.distance(wave.obs) < HOME)
         finally:
             for plant in self.plants:
                 plant.max_steps = self.steps
-        return Trial(*map(np.array, zip(*rows, strict=True)))
+        return trial

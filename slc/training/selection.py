@@ -10,7 +10,7 @@ import numpy as np
 from slc.algos.networks import is_silent, silenced
 from slc.algos.ops import numpy_ops
 from slc.plants.adapter import AdaptedPlant
-from slc.training.episodes import BatchPolicy, Evaluation, play
+from slc.training.episodes import BatchPolicy, Evaluation, Memoryless, score
 from slc.training.homecoming import Course, Trial
 from slc.training.loop import Loop
 
@@ -36,7 +36,7 @@ class Selection:
         seeds = range(self.first_seed, self.first_seed + loop.settings.num_test_episodes)
         if not seeds:
             return None
-        return Evaluation.of(play(self.policy(loop.state["actor"]), self.plants, seeds))
+        return score(Memoryless(self.policy(loop.state["actor"])), self.plants, seeds)
 
     def policy(self, parameters: np.ndarray) -> BatchPolicy:
         frame, actor = self.loop.frame, self.loop.networks.actor(parameters)

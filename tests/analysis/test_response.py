@@ -43,6 +43,20 @@ def test_equilibrium_and_eigenvalues_match_the_textbook():
     assert not loop.unstable
 
 
+def test_a_delay_adds_its_own_eigenvalues():
+    loop = slc.closed_loop(lambda x: -x / 2, lambda: ActuatorDelay(linear(1.0)(), 2))
+    expected = np.roots([1, -1, 0, 0.5])
+    assert np.sort_complex(loop.eigenvalues) == pytest.approx(np.sort_complex(expected))
+
+
+def test_a_cart_that_starts_near_its_goal_has_no_overshoot():
+    response = slc.step_response(slc.plants.CartPoleCost().lqr(), "slc/CartPoleCost-v1")
+    assert np.isnan(response.overshoot[:, 0]).any()
+    assert np.nanmax(response.overshoot) <= 1
+    assert np.isfinite(response.settling_time).all()  # which takes longer than the usual episode
+    assert "x [m]" in str(response)
+
+
 def test_an_unstable_equilibrium_is_found_too():
     assert slc.closed_loop(idle, "slc/CartPoleCost-v1").unstable
 
@@ -71,8 +85,8 @@ def test_a_plant_that_tracks_nothing_says_so():
 @pytest.mark.parametrize(
     ("controller", "plant", "message"),
     [
-        (idle, "Pendulum-v1", "equations"),
-        (idle, lambda: ActuatorDelay(mass(), 1), "ActuatorDelay"),
+        (idle, Halving, "equations"),
+        (idle, lambda: gym.wrappers.TransformAction(mass(), abs, None), "TransformAction"),
         (lambda x: 1.0, mass, "no equilibrium"),
     ],
 )
@@ -93,4 +107,4 @@ def test_a_users_plant_may_reuse_its_info_and_report_nothing_at_reset():
             return obs, *rest, self.info
 
     response = slc.step_response(idle, Tracking, 1, steps=50)
-    assert response.settling_time.item() == 6  # the first power of ½ under 2%
+    assert response.settling_time.item() == 1 + 6  # ½ to the sixth is under 2%

@@ -44,7 +44,6 @@ def test_clipped_lqr_on_the_cart_pole_passes_without_a_lyapunov_function():
     result = slc.check_stability(slc.plants.CartPoleCost().lqr().__call__, CARTPOLE)
     assert result.stable
     assert (result.steps, result.alpha3) == (500, None)
-    assert "rests on the other evidence" in str(result)
     assert "not a proof" in str(result)
 
 
@@ -81,13 +80,13 @@ def hold_hanging(obs):
     ("controller", "plant", "fault"),
     [
         pytest.param(idle, CARTPOLE, "terminated", id="zero action"),
-        pytest.param(hold_hanging, "Pendulum-v1", "costly", id="held hanging"),
-        pytest.param(lambda x: 0.1, linear(0.5), "costly", id="offset"),
-        pytest.param(lambda x: -0.3 * np.sign(x), linear(0.5), "costly", id="limit cycle"),
-        pytest.param(idle, linear(rotation(1, 12)), "costly", id="undamped"),
-        pytest.param(idle, linear(1.001), "costly", id="slow divergence"),
+        pytest.param(hold_hanging, "Pendulum-v1", "offset", id="held hanging"),
+        pytest.param(lambda x: 0.1, linear(0.5), "offset", id="offset"),
+        pytest.param(lambda x: -0.3 * np.sign(x), linear(0.5), "oscillating", id="limit cycle"),
+        pytest.param(idle, linear(rotation(1, 12)), "oscillating", id="undamped"),
+        pytest.param(idle, linear(1.001), "drifting", id="slow divergence"),
         pytest.param(idle, linear(np.diag([0.5, 1.001]), Q=[1, 0]), "drifting", id="free of cost"),
-        pytest.param(idle, creeping, "drifting", id="slowly towards a large offset"),
+        pytest.param(idle, creeping, "offset", id="slowly towards a large offset"),
         pytest.param(idle, linear(1e8), "terminated", id="overflow"),
     ],
 )
@@ -105,12 +104,14 @@ def test_a_falling_lyapunov_function_does_not_excuse_an_offset():
     assert not result.stable
 
 
-def test_an_offset_within_the_tolerance_is_pointed_out():
+def test_an_offset_fails_unless_the_user_accepts_it():
     result = slc.check_stability(lambda x: 0.02, linear(0.5))
-    assert result.stable
+    assert result.verdict == "not stable"
+    assert result.offset == pytest.approx({"x[0]": 0.04})
     assert result.final_cost == pytest.approx(0.04**2)
-    assert any("has not died out" in reason for reason in result.reasons)
-    assert not slc.check_stability(lambda x: 0.02, linear(0.5), cost_share=0.01).stable
+    accepting = partial(slc.check_stability, lambda x: 0.02, linear(0.5), steady_state_error=0.05)
+    assert accepting().stable
+    assert not accepting(cost_tolerance=0.001).stable
 
 
 def test_failing_from_a_tenth_of_the_starts_fails():
@@ -126,7 +127,7 @@ def test_a_small_limit_cycle_about_an_unstable_equilibrium_fails():
         return np.clip(-3 * x, -0.01, 0.01)
 
     result = slc.check_stability(chatter, linear(0.5))
-    assert (result.failure_rate, result.verdict) == (0, "not stable")
+    assert (result.failure_rate, result.verdict) == (1, "not stable")
     assert result.closed_loop.eigenvalues == pytest.approx([-2.5])
     assert slc.check_stability(chatter, linear(0.5), use_eigenvalues=False).stable
 
@@ -134,7 +135,7 @@ def test_a_small_limit_cycle_about_an_unstable_equilibrium_fails():
 def test_stable_comes_out_no_more_often_than_the_confidence_allows():
     plant = Halving(doomed=0.051)
     passes = sum(
-        slc.check_stability(idle, plant, seed=100 * repeat, steps=10).stable
+        slc.check_stability(idle, plant, seed=100 * repeat, steps=10, max_failure_rate=0.05).stable
         for repeat in range(200)
     )
     assert passes <= 0.05 * 200
@@ -184,7 +185,7 @@ def test_a_clock_may_drift_if_the_user_says_so():
     def plant():
         return gym.wrappers.TimeAwareObservation(gym.wrappers.TimeLimit(Halving(), 20))
 
-    assert slc.check_stability(idle, plant).drifting == ["observation[1]"]
+    assert slc.check_stability(idle, plant).faults["drifting"] == 100
     assert slc.check_stability(idle, plant, may_drift=[1]).stable
 
 
@@ -269,4 +270,6 @@ def test_a_method_of_a_controller_with_memory_is_reset_like_the_controller():
 
     result = slc.check_stability(Pi().control, integrator, episodes=60)
     assert result.stable
-    assert "Eigenvalues were not checked" in result.reasons[-1]
+    # x' = x + 0.1 u, u = -2.1 x - sum, sum' = sum + 0.1 x
+    expected = np.linalg.eigvals([[0.79, -0.1], [0.1, 1]])
+    assert np.sort(result.closed_loop.eigenvalues) == pytest.approx(np.sort(expected))

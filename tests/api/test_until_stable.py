@@ -74,7 +74,7 @@ def test_looks_share_the_error_and_no_episode_even_across_a_resume(monkeypatch):
 
 
 def test_a_hopeless_policy_spends_no_look():
-    with pytest.warns(UserWarning, match="without passing.*were bad"):
+    with pytest.warns(UserWarning, match="without passing.*end well"):
         run = train("Pendulum-v1")
     assert (run.stable, record()["looks"]) == (False, [])
     assert run.history["TotalEnvInteracts"][-1] == 200

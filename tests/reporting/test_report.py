@@ -58,7 +58,8 @@ def test_runs_stand_side_by_side_in_one_self_contained_page():
         )
     shown = [image["alt"] for image in images]
     assert shown.count("critic L") == 1
-    for both in ("θ", "action[0]", "Cost", "Return", "Impulse", "Delay, steps", "Actuator gain"):
+    assert {"torque [N m]", "Impulse [N]"} <= set(shown)
+    for both in ("θ [rad]", "Cost", "Return", "Delay, steps", "Actuator gain"):
         assert shown.count(both) >= 2
     assert sum("attracted" in alt for alt in shown) == 2
 
