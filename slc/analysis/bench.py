@@ -20,7 +20,7 @@ from slc.analysis.goals import target_for
 from slc.analysis.record import BLOCKS, Record
 from slc.analysis.target import Column, Target
 from slc.plants.adapter import AdaptedPlant
-from slc.training.episodes import PlainController, Start, Stretch, play
+from slc.training.episodes import PlainController, Start, Stretch, play, simulation_for
 from slc.training.simulation import Simulation, without_noise
 
 _MOST_CORNERS = 64
@@ -62,10 +62,9 @@ class Bench:
     def simulation(self) -> Simulation | None:
         return Simulation.of(self.plant)
 
-    @property
+    @cached_property
     def is_batched(self) -> bool:
-        has_model = self.simulation is not None and self.simulation.model is not None
-        return has_model and not isinstance(self.acts, PlainController)
+        return simulation_for(self.acts, self.plant) is not None
 
     @cached_property
     def target(self) -> Target:

@@ -11,7 +11,7 @@ from slc.algos.fields import Count, Size, valid
 from slc.analysis.controller import Controllable, Controller, as_controller
 from slc.analysis.functions import as_law
 from slc.plants.adapter import AdaptedPlant
-from slc.training.episodes import MAX_PLANTS, Evaluation, PlainController, score
+from slc.training.episodes import MAX_PLANTS, Evaluation, PlainController, score, simulation_for
 from slc.training.simulation import Simulation
 
 MAX_EPISODES = 1_000_000
@@ -44,7 +44,7 @@ def opened(
         acts, simulation = controller.acts, Simulation.of(first)
         if simulation and isinstance(acts, PlainController):
             acts = as_law(acts, first) or acts
-        alone = isinstance(acts, PlainController) or (simulation and simulation.model)
+        alone = isinstance(acts, PlainController) or simulation_for(acts, first)
         plants = controller.source(env).copies(1 if alone else min(episodes, MAX_PLANTS), first)
         for plant in plants[1:]:
             stack.callback(plant.close)

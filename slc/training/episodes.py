@@ -12,6 +12,7 @@ from slc.algos.controller import NO_MEMORY, ControlLaw
 from slc.algos.ops import Arithmetic, Array, numpy_ops
 from slc.errors import PlantError
 from slc.plants.adapter import AdaptedPlant, NotFiniteError
+from slc.plants.wrappers import is_watched
 from slc.training.simulation import Chance, Simulation
 
 MAX_PLANTS = 20
@@ -233,7 +234,7 @@ def simulation_for(
 ) -> Simulation | None:
     """What `play` would go through in place of the plant, of which one copy is then enough."""
     simulation = None if isinstance(controller, PlainController) else Simulation.of(plant)
-    return simulation if simulation and simulation.model else None
+    return simulation if simulation and simulation.model and not is_watched(plant.env) else None
 
 
 def play(
