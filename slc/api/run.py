@@ -138,8 +138,9 @@ def resume(
             return trainer.train(callbacks)
         watcher = until_stable.UntilStable(path, config, read_ledger(path))
         # Training on would trade a policy that passed for one that may not.
-        finished = watcher.ledger.stable and settings.steps == stored.settings.steps
-        doubt = _void_if_changed(watcher, sample)
+        passed = watcher.ledger.stable or watcher.ledger.is_outdated
+        finished = passed and settings.steps == stored.settings.steps
+        doubt = _void_if_changed(watcher, sample) or watcher.ledger.is_outdated
         if finished:
             agent = load(
                 path, backend, env=env, phi=phi, actor_critic=actor_critic, ac_kwargs=ac_kwargs
