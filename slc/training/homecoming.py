@@ -1,12 +1,15 @@
 """Comparing controllers on common starts: what each costs, and which starts it brings home."""
 
 from collections.abc import Sequence
+from contextlib import suppress
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from slc.algos.core import Core
 from slc.algos.ops import numpy_ops
+from slc.errors import PlantError
 from slc.models.model import Model
 from slc.plants.adapter import AdaptedPlant
 from slc.training.episodes import BatchPolicy, Memoryless, Start, play
@@ -14,8 +17,8 @@ from slc.training.episodes import BatchPolicy, Memoryless, Start, play
 HOME = 0.003
 """A start is home once ‖z‖ is below this, which is deep inside the core's dead zone."""
 STARTS = 256
-_LONGEST = 20
-"""In episodes: how long a start is followed, while it goes on getting nearer."""
+_WINDOWS = 12
+"""For how many more windows a start is followed, while it gets nearer in each."""
 _LOSS = 10.0
 """A lost start counts as this many that come home."""
 
@@ -63,14 +66,24 @@ class Course:
     def trial(self, policy: BatchPolicy) -> Trial:
         return self._through(self.model, policy) if self.model else self._played(policy)
 
+    @cached_property
+    def _window(self) -> int:
+        """Steps in which a loop that converges gets clearly nearer, however slow its LQR is."""
+        slowest = 0.0
+        if self.core.kind == "lqr":
+            with suppress(PlantError):  # a run may be resumed on a plant that has none
+                lqr = self.plants[0].lqr()
+                slowest = np.abs(np.linalg.eigvals(lqr.A - lqr.B @ lqr.K)).max()
+        return int(max(self.steps / 2, 10, min(2 / (1 - slowest), 5 * self.steps)))
+
     def _through(self, model: Model, policy: BatchPolicy) -> Trial:
-        count, window = len(self.starts), max(self.steps // 2, 10)
+        count, window = len(self.starts), self._window
         trial = Trial(np.zeros(count), np.zeros(count, bool), np.zeros(count, bool))
         rows, state = np.arange(count), self.starts
         peak, earlier_peak = np.zeros(count), np.full(count, np.inf)
         obs = model.observe(state, numpy_ops)
-        for step in range(1, _LONGEST * self.steps + 1):
-            state, cost, excess = model.simulate(state, policy(obs))
+        for step in range(1, self.steps + _WINDOWS * window + 1):
+            state, cost, excess = model.step(state, policy(obs), None, numpy_ops)
             obs = model.observe(state, numpy_ops)
             distance, failed = self.core.distance(obs), ~(excess <= 0)
             home = ~failed & (distance < HOME)

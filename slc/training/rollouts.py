@@ -18,6 +18,9 @@ _WALL_FROM = 0.95
 """The share of the way from the goal to a limit at which nearing it starts to cost."""
 _WALL = 1000.0
 """The charge for passing that by the whole way, in mean first costs. It grows as the square."""
+_PEN = 1.2
+RUNAWAY = 10.0
+"""The ‖z‖ at which a rollout is given up."""
 _KICK = 2.0
 """The spread of the pushes that are tried on the first actions, in halves of their range."""
 _KICK_GAIN = 0.01
@@ -79,6 +82,9 @@ class Planner:
             own = policy(state)
             action = np.clip(own + push * (step < held), model.action_low, model.action_high)
             after, cost, excess = model.step(state, action, None, numpy_ops)
+            held_in = np.clip(np.where(np.isnan(after), state, after), *self._pen)
+            if not np.array_equal(held_in, after):
+                after, cost = held_in, model.cost(state, action, held_in, numpy_ops)
             rows.append((state, action, cost, ~(excess <= 0), action - own))
             state = after
         states, actions, costs, failed, pushed = map(np.array, zip(*rows, strict=True))
@@ -114,7 +120,8 @@ class Planner:
         x, u, after = (a.reshape(-1, a.shape[-1]) for a in (states[:-1], actions, states[1:]))
         _, by_state, by_action, _ = model.slopes(x, u, None, numpy_ops)
         units = np.append(scale, self.half)
-        jacobian = np.concatenate([by_state, by_action], -1) * (units / scale[:, None])
+        jacobian = np.nan_to_num(np.concatenate([by_state, by_action], -1), posinf=0, neginf=0)
+        jacobian *= units / scale[:, None]
         point, sizes = np.hstack([x, u, after]), np.append(units, scale)
         here = self._cost(point)
         slope = np.stack([(self._cost(point + d) - here) / 1e-7 for d in np.diag(1e-7 * sizes)], -1)
@@ -193,6 +200,15 @@ class Planner:
         """From the goal down to each lower limit, and up to each upper one."""
         distances = np.abs(np.array(self.model.limits) - self.core.regulator.goal)
         return np.asarray(np.maximum(distances, 1e-3 * self.core.scale))
+
+    @cached_property
+    def _pen(self) -> tuple[np.ndarray, np.ndarray]:
+        """Where a rollout that runs away is held, so that it still says which way to steer."""
+        reach = np.minimum(_PEN * self._rooms, RUNAWAY * self.core.scale)
+        reach[:, list(self.model.angles)] = _PEN * self._rooms[:, list(self.model.angles)]
+        goal = self.core.regulator.goal
+        low, high = self.model.start_low, self.model.start_high
+        return np.minimum(goal - reach[0], low), np.maximum(goal + reach[1], high)
 
     def _intrusion(self, states: np.ndarray) -> np.ndarray:
         """How far each state is into the margin before a limit. It is negative at a lower one."""

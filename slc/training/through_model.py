@@ -13,15 +13,13 @@ from slc.algos.settings import MlacSettings
 from slc.models.model import Model
 from slc.training.homecoming import Trial
 from slc.training.loop import Loop
-from slc.training.rollouts import Lessons, Planner, Rollouts
+from slc.training.rollouts import RUNAWAY, Lessons, Planner, Rollouts
 from slc.training.schedules import Plateau
 
-_RUNAWAY = 10.0
-"""The ‖z‖ at which a rollout is given up."""
 _OVERHANG = 1.04
 """Starts are drawn from a box this much wider, so that its corners are learned too."""
-_HEAVIEST = 0.99
-"""Weights above this quantile are cut down to it."""
+_HEAVIEST = 30.0
+"""The most that a step may weigh, over the median. Where the plant is unstable, weights explode."""
 
 
 @dataclass(kw_only=True)
@@ -91,15 +89,12 @@ class ModelLoop(Loop[MlacSettings]):
         self.blocks += 1
         self.counters.learned_at = self.steps
         if len(rows["obs"]):
-            order = self.rng.integers(
-                len(rows["obs"]), size=(settings.steps_per_update, settings.batch_size)
-            )
-            self.run_block(
-                {name: column.astype(np.float32)[order] for name, column in rows.items()}
-            )
+            shape = settings.steps_per_update, settings.batch_size
+            order = self.rng.integers(len(rows["obs"]), size=shape)
+            self.run_block({name: column.astype(np.float32)[order] for name, column in rows.items()})
         last = self._features(rollouts.states[-1])
         distance = np.linalg.norm(last[:, : len(self.core.scale)], axis=1)
-        over = rollouts.failed.any(axis=0) | ~(distance < _RUNAWAY) | (last[:, -1] == 0)
+        over = rollouts.failed.any(axis=0) | ~(distance < RUNAWAY) | (last[:, -1] == 0)
         over |= self.rng.random(len(over)) < settings.horizon / self.episode_limit
         self.states = rollouts.states[-1]
         self.states[over] = self._starts(int(over.sum()))
@@ -117,14 +112,14 @@ class ModelLoop(Loop[MlacSettings]):
         log_ratio = np.log(cost_to_go / (self.scaling.value_scale * phi))
         size = np.trace(curvature, axis1=1, axis2=2)
         useful = np.isfinite(size + log_ratio + target.sum(-1)) & (size > 0)
-        useful &= np.abs(obs).max(-1) < 10 * _RUNAWAY
+        useful &= np.abs(obs).max(-1) < 10 * RUNAWAY
         if self.core.pinning == "gate":
             useful &= obs[:, -1] > 0
         if not useful.any():
             return {"obs": obs[useful]}
         # Halfway to a relative error: the cost's own weights neglect the goal's surroundings.
         weight = size / np.sqrt(cost_to_go + 0.02 * np.median(cost_to_go[useful]))
-        weight = np.minimum(weight, np.quantile(weight[useful], _HEAVIEST))
+        weight = np.minimum(weight, _HEAVIEST * np.median(weight[useful]))
         rows = {
             "obs": obs,
             "target": target,
