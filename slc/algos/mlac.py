@@ -15,6 +15,7 @@ from slc.algos.ops import Array, Arrays, Ops
 _BLEND = 0.1
 """The ‖z‖² at which the critic's network has half of its say."""
 _MOST_EXPONENT = 30.0
+_LONGEST_GRADIENT = 0.1
 _SHARPNESS = 3.0
 """A factor on the first layers' weights: an optimal policy switches sharply."""
 
@@ -90,5 +91,5 @@ class MlacUpdate:
         gradients, metrics = xp.gradient(objective, [state["actor"], state["critic"]])
         adam = Adam(state, xp)
         for i, group in enumerate(("actor", "critic")):
-            adam.step(group, clip_norm(gradients[i], 1.0, xp), batch["rates"][i])
+            adam.step(group, clip_norm(gradients[i], _LONGEST_GRADIENT, xp), batch["rates"][i])
         return adam.state, metrics

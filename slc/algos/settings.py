@@ -254,7 +254,7 @@ class MlacSettings(Settings):
     gamma: Fraction = setting(1.0, _GAMMA)
     batch_size: Size = setting(256, _BATCH)
     activation: Activations = setting(both("relu"), _ACTIVATION)
-    lr_a: NonNegative = setting(1e-2, _LR_A)
+    lr_a: NonNegative = setting(7e-3, _LR_A)
     lr_c: NonNegative = setting(5e-3, _LR_C)
     lr_decay_type: Decay = setting("constant", _SCHEDULE)
     num_envs: Annotated[Size, Field(le=MAX_ENVS)] = setting(512, _COPIES)

@@ -35,6 +35,8 @@ class Plateau:
     began: int = 0
     improved: int = 0
     falls_from: int | None = None
+    caution: float = 1.0
+    """A factor on the rates."""
 
     def improves(self, gain: float, steps: int) -> bool:
         """Note a gain over the best policy so far, and say whether it is one that counts."""
@@ -52,4 +54,6 @@ class Plateau:
         """Of the full rates."""
         start = min(self.falls_from or math.inf, (self.began + self.total) / 2)
         progress = (steps - start) / max(start - self.began, 1)
-        return 0.0 if progress >= 1 else 0.5 + 0.5 * math.cos(math.pi * max(progress, 0))
+        return (
+            0.0 if progress >= 1 else self.caution * math.cos(math.pi / 2 * max(progress, 0)) ** 2
+        )

@@ -18,6 +18,8 @@ from slc.training.schedules import Plateau
 
 _OVERHANG = 1.04
 """Starts are drawn from a box this much wider, so that its corners are learned too."""
+_COLLAPSE = 0.5
+"""A policy that costs this much more than the best is dropped, and the rates are halved."""
 _HEAVIEST = 30.0
 """The most that a step may weigh, over the median. Where the plant is unstable, weights explode."""
 
@@ -36,6 +38,7 @@ class ModelLoop(Loop[MlacSettings]):
         self.core, self.plateau = self.frame.core, Plateau(self.settings.steps)
         self.planner = Planner(self.model, self.core, self.settings.gamma)
         self.best: Trial | None = None
+        self.best_state = self.state
         self.states = self._uniform(self.settings.num_envs)
         if self.core.kind == "goal" and self.settings.start_policy is None:
             # Φ is then ‖z‖², which has no unit.
@@ -71,7 +74,10 @@ class ModelLoop(Loop[MlacSettings]):
     def hear(self, trial: Trial) -> None:
         gain = math.inf if self.best is None else trial.gain_over(self.best)[0]
         if self.plateau.improves(gain, self.steps):
-            self.best = trial
+            self.best, self.best_state = trial, self.state
+        elif gain < -_COLLAPSE:
+            self.state = self.best_state
+            self.plateau.caution /= 2
         assert self.best is not None
         patience = self.settings.steps_per_epoch * (2 if self.best.home.all() else 8)
         self.plateau.wait(self.steps, patience)
@@ -91,7 +97,9 @@ class ModelLoop(Loop[MlacSettings]):
         if len(rows["obs"]):
             shape = settings.steps_per_update, settings.batch_size
             order = self.rng.integers(len(rows["obs"]), size=shape)
-            self.run_block({name: column.astype(np.float32)[order] for name, column in rows.items()})
+            self.run_block(
+                {name: column.astype(np.float32)[order] for name, column in rows.items()}
+            )
         last = self._features(rollouts.states[-1])
         distance = np.linalg.norm(last[:, : len(self.core.scale)], axis=1)
         over = rollouts.failed.any(axis=0) | ~(distance < RUNAWAY) | (last[:, -1] == 0)
@@ -166,6 +174,7 @@ class ModelLoop(Loop[MlacSettings]):
             "blocks": self.blocks,
             "states": self.states,
             "emphasised": self.emphasised,
+            "best_state": self.best_state,
             "plateau": asdict(self.plateau),
             "best": self.best and self.best._asdict(),
         }
@@ -174,6 +183,7 @@ class ModelLoop(Loop[MlacSettings]):
         super().restore(snapshot)
         self.blocks, self.states = snapshot["blocks"], snapshot["states"]
         self.emphasised, self.plateau = snapshot["emphasised"], Plateau(**snapshot["plateau"])
+        self.best_state = {name: snapshot["best_state"][name] for name in self.state}
         self.best = snapshot["best"] and Trial(**snapshot["best"])
         if self.plateau.total != self.settings.steps:
             self.emphasise(self.emphasised)
