@@ -151,12 +151,14 @@ class Dynamics:
             return path[-1], envelope.excess(np.array(path[1:]).T).max() + 0 * path[-1].sum()
         if self._pace <= max(self.substeps, 3):
             path, error = self._path(x, u, t, self._pace)
-            # However small the state is, its motion must be followed too.
-            allowed = min(ACCURACY, 0.01 * (abs(path[-1] - x) / envelope.scale).max() + 1e-12)
+            moved = (abs(path[-1] - x) / envelope.scale).max()
+            allowed = min(ACCURACY, 0.01 * moved + 1e-12)  # however small the motion is
             if not (error / envelope.scale).max() <= allowed:
                 coarse, path = path[-1], self._path(x, u, t, 2 * self._pace)[0]
                 error = abs(path[-1] - coarse)
-            if (error / envelope.scale).max() <= allowed and self._clear_of_limits(path, u, t):
+            # A long stride may step over whole turns of an angle, unseen by every estimate.
+            sure = moved < 2 * self._pace and (error / envelope.scale).max() <= allowed
+            if sure and self._clear_of_limits(path, u, t):
                 return path[-1], -1.0
         if not self._jumps and (solved := self._by_lsoda(x, u, t)):
             return solved

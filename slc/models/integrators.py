@@ -36,8 +36,8 @@ _TURNS_STIFF, _MOST_ATTEMPTS = 400, 6000
 def runge_kutta(rate: Rate, x: np.ndarray, h: Scalar) -> tuple[np.ndarray, np.ndarray]:
     """The classic method of order 4: the next state, and a cheap, high guess at its error.
 
-    The guess is the distance from a method of order 3. That is blind to a state that only
-    integrates others, so a tenth of the rate's bend is added.
+    The guess is the distance from a method of order 3. That is blind to a corner, and to a state
+    that only integrates others, so the rate's bend is added.
     """
     half, whole, sixth = np.array([[h / 2], [h], [h / 6]])
     k1 = rate(x)
@@ -46,7 +46,7 @@ def runge_kutta(rate: Rate, x: np.ndarray, h: Scalar) -> tuple[np.ndarray, np.nd
     k4 = rate(x + k3 * whole)
     outer, inner = k1 + k4, k2 + k3
     end = x + (outer + 2.0 * inner) * sixth
-    return end, (abs(k4 - rate(end)) + 0.1 * abs(outer - inner)) * sixth
+    return end, (abs(k4 - rate(end)) + abs(outer - inner)) * sixth
 
 
 def rosenbrock(rate: Rate, x: np.ndarray, h: Scalar, solve: Rate) -> tuple[np.ndarray, np.ndarray]:
@@ -83,7 +83,7 @@ def controlled(
     share, shortest = (max(share, 0.05), dt / 512) if jumps else (share, 0.0)
     live, x, u = np.arange(len(excess)), start, inputs
     t: np.ndarray = np.zeros(len(live))
-    h: np.ndarray = np.full(len(live), longest * (1e-3 if stiff else 1))
+    h: np.ndarray = np.full(len(live), dt * (1e-4 if stiff else 0.03 if share < 1 else 1))
     for attempt in range(_MOST_ATTEMPTS if share < 1 else 60):
         stiff = stiff or (attempt == _TURNS_STIFF and not jumps)
         h = np.minimum(h, dt - t)

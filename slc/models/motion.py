@@ -22,6 +22,8 @@ from slc.models.program import Program
 _LADDER = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 96, 128, 192, 256, 384, 512)
 _LARGEST, _MOST_WITH_JUMPS = 40_000, 16
 _SETTLING, _FINEST_AT_A_JUMP = 1 / 32, 512
+_UNEVEN = math.sqrt(0.2)
+"""Where a sample is split to check it. Equal halves could alias an oscillation as the whole does."""
 
 
 class Scheme(NamedTuple):
@@ -137,7 +139,11 @@ class Motion:
         for share in shares:
             end, error = self._substep(stiff, path[-1], u, share * span[0])
             path, errors = [*path, end], errors + error
-        worst = reduce(partial(apply, "maximum"), errors * (1 / (ACCURACY * self.envelope.scale)))
+        errors *= 1 / (ACCURACY * self.envelope.scale)
+        # A sine that turns once between stages looks constant to them, and to every estimate.
+        phases = (self._phases.on_symbols([*state, *u]) for state in (x, path[-1]))
+        turns = [abs(a - b) * (max(shares) / math.pi) for a, b in zip(*phases, strict=True)]
+        worst = reduce(partial(apply, "maximum"), [*errors, *turns])
         points = [state[limited] for state in path[1:]]
         if limited and stiff:  # where slopes magnify the error of a fast mode
             even = path[shares.index(shares[-1]) :]
@@ -148,6 +154,11 @@ class Motion:
             for a, b in pairwise(path):
                 points += [(a + rate(a) * third)[limited], (b - rate(b) * third)[limited]]
         return [*path[-1], self.envelope.excess_of_symbols(points), worst]
+
+    @cached_property
+    def _phases(self) -> Program:
+        phases = (node[1] for node in self.rates.nodes if node[0] in ("sin", "cos"))
+        return replace(self.rates, outputs=tuple(dict.fromkeys(phases)))
 
     def _linear_sample(self, matrix: np.ndarray, x: list[Any], u: list[Any]) -> list[Any]:
         n, limited = len(x), self.envelope.limited
@@ -294,7 +305,7 @@ class Motion:
     def _confirmed(
         self, x: np.ndarray, u: np.ndarray, end: np.ndarray, excess: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Results that halving the substeps hardly changes, and which ones are still in doubt."""
+        """Results that splitting the sample hardly changes, and which ones are still in doubt."""
         fine, parts = self._in_parts(x, u, 2)[0], 2
         doubt = self.envelope.mismatch(end, fine) > 1
         # Sliding along a jump, as under dry friction, every substep has to be short.
@@ -309,9 +320,10 @@ class Motion:
         return end, excess, doubt
 
     def _in_parts(self, x: np.ndarray, u: np.ndarray, parts: int) -> list[np.ndarray]:
-        span = np.full((1, x.shape[1]), self.dt / parts)
-        result = self.program.on_columns(x, u, span)
-        for _ in range(parts - 1):
+        shares = (_UNEVEN, 1 - _UNEVEN) if parts == 2 else [1 / parts] * parts
+        first, *spans = (np.full((1, x.shape[1]), share * self.dt) for share in shares)
+        result = self.program.on_columns(x, u, first)
+        for span in spans:
             excess, result = result[-2], self.program.on_columns(result[:-2], u, span)
             result[-2] = np.maximum(excess, result[-2])
         return [result[:-2], result[-2], result[-1]]
@@ -332,8 +344,8 @@ class Motion:
         *end, excess, guess = run([*x, *u, self.dt])
         sure = excess <= 0 and math.isfinite(sum(end))
         if sure and not guess <= 1:
-            u.append(self.dt / 2)
-            fine = run(run(x + u)[:-2] + u)
+            middle = run([*x, *u, _UNEVEN * self.dt])[:-2]
+            fine = run([*middle, *u, (1 - _UNEVEN) * self.dt])
             sure = all([abs(a - b) <= c for a, b, c in zip(end, fine, self._allowed)])  # noqa: B905, C419
         if sure:
             return np.array(end), False

@@ -157,6 +157,13 @@ def test_dynamics_that_are_nowhere_defined_are_an_error_and_no_failure():
         plant_of(lambda x, u, mass: u / mass, 1, parameters={"mass": 0.0}).reset()
 
 
+@both_ways
+@pytest.mark.parametrize("turns", [2, 4, 8])
+def test_whole_turns_in_a_sample_do_not_pass_for_standing_still(hide, turns):
+    plant = plant_of(hide(lambda x, u: [np.cos(x[1]), x[2], u[0]]), 3)
+    assert step_from(plant, [0, 0, 20 * math.pi * turns], 0)[0][0] == pytest.approx(0, abs=2e-4)
+
+
 def test_dynamics_that_depend_on_time_are_given_it():
     plant = plant_of(lambda t, x, u: np.cos(t), 1, dt=0.5)
     step_from(plant, 0, 0)
