@@ -98,3 +98,9 @@ class Envelope:
         states = middle + along * (self.center - middle) + widen * self.scale * shares[:, :n]
         actions = self.action_low + (self.action_high - self.action_low) * (shares[:, n:] + 1) / 2
         return np.clip(states, self.limit_low, self.limit_high), actions
+
+    def trial_points(self) -> tuple[np.ndarray, np.ndarray]:
+        """Rows of states and actions to try a function on: the center, starts, and far beyond."""
+        x, u = (np.vstack(rows) for rows in zip(self.samples(24), self.samples(24, 6), strict=True))
+        x[0], u[0] = self.center, np.clip(0.0, self.action_low, self.action_high)
+        return x, u

@@ -163,7 +163,7 @@ class Model:
     @property
     def doubtful(self) -> float:
         """The share of trial states at which `step` is less accurate than `simulate`. Mostly 0."""
-        return self.motion.doubtful
+        return 0.0 if self.motion.exact else self.motion.steps.chosen[1]
 
     def to_json(self) -> dict[str, Any]:
         motion = self.motion

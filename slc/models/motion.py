@@ -2,43 +2,26 @@
 
 import hashlib
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache, partial, reduce
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from slc.errors import unknown
 from slc.models import integrators
-from slc.models.derivatives import dense, jumps_in, slopes
+from slc.models.derivatives import dense, slopes
 from slc.models.envelope import ACCURACY, Envelope
-from slc.models.graph import Symbol, TraceError, apply, times
+from slc.models.graph import apply, times
 from slc.models.linear import held_path
-from slc.models.matrices import factored
 from slc.models.program import Program
+from slc.models.schemes import Scheme, Substeps
 
-_LADDER = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 96, 128, 192, 256, 384, 512)
-_LARGEST, _MOST_WITH_JUMPS = 40_000, 16
-_SETTLING, _FINEST_AT_A_JUMP = 1 / 32, 512
+_FINEST_AT_A_JUMP = 512
 _UNEVEN = math.sqrt(0.2)
-"""Where a sample is split to check it. Equal halves could alias an oscillation as the whole does."""
-
-
-class Scheme(NamedTuple):
-    """A method, and the length of each of its substeps as a share of the sample."""
-
-    stiff: bool
-    shares: tuple[float, ...]
-
-    @classmethod
-    def of(cls, stiff: bool, count: int) -> "Scheme":
-        """For a stiff plant, growing substeps let the fast modes settle. Equal pairs follow."""
-        if stiff:
-            first = [_SETTLING / 3**k for k in reversed(range(min(2 * count - 1, 12)))]
-            return cls(True, (*first, *[(1 - sum(first)) / (2 * count)] * (2 * count)))
-        return cls(False, (1 / count,) * count)
+"""Where a sample is split to check it. Equal halves could alias as the whole does."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,10 +76,6 @@ class Motion:
         return Program.build(rates, *self.sizes)
 
     @cached_property
-    def jumps(self) -> bool:
-        return jumps_in(self.rates, self.sizes[0])
-
-    @cached_property
     def matrix(self) -> np.ndarray | None:
         """A, if the equations are dx/dt = A x + g(u)."""
         n, found = self.sizes[0], []
@@ -121,6 +100,15 @@ class Motion:
         return self.discrete or self.matrix is not None
 
     @cached_property
+    def steps(self) -> Substeps:
+        free = [self.parameters[name] for name in self.free]
+        return Substeps(self.rates, self.dt, self.envelope, self.substeps, free)
+
+    @property
+    def scheme(self) -> Scheme:
+        return self.steps.chosen[0]
+
+    @cached_property
     def program(self) -> Program:
         """From the state, the inputs and the time span: the next state, the excess, and a high
         guess at the error, as a multiple of what is allowed."""
@@ -128,7 +116,7 @@ class Motion:
 
     def _sample(self, x: list[Any], u: list[Any], span: list[Any]) -> list[Any]:
         """Between two points, a smooth path stays within the control points of its Bézier curve."""
-        limited, rate = self.envelope.limited, partial(self._rate, u)
+        limited, rate = self.envelope.limited, partial(self.steps.rate, u)
         if self.discrete:
             end: Any = self.rates.on_symbols([*x, *u])
             return [*end, self.envelope.excess_of_symbols([[end[i] for i in limited]]), 0.0]
@@ -137,7 +125,7 @@ class Motion:
         stiff, shares = self.scheme
         path, errors = [np.array(x, object)], np.zeros(len(x), object)
         for share in shares:
-            end, error = self._substep(stiff, path[-1], u, share * span[0])
+            end, error = self.steps.substep(stiff, path[-1], u, share * span[0])
             path, errors = [*path, end], errors + error
         errors *= 1 / (ACCURACY * self.envelope.scale)
         # A sine that turns once between stages looks constant to them, and to every estimate.
@@ -167,117 +155,6 @@ class Motion:
         points = [rows[i : i + len(limited)] for i in range(n, len(rows), len(limited) or 1)]
         return [*rows[:n], self.envelope.excess_of_symbols([*points, [rows[i] for i in limited]])]
 
-    def _rate(self, u: list[Any], x: np.ndarray) -> np.ndarray:
-        return np.array(self.rates.on_symbols([*x, *u]), object)
-
-    def _substep(self, stiff: bool, x: np.ndarray, u: list[Any], h: Symbol) -> tuple[Any, Any]:
-        rate = partial(self._rate, u)
-        if not stiff:
-            return integrators.runge_kutta(rate, x, h)
-        rows = (-dense(slopes(self.rates, [*x, *u], range(len(x)))[1], len(x), object)).tolist()
-        for i, row in enumerate(rows):
-            row[i] = row[i] + 1 / (integrators.GAMMA * h)
-        solver = factored(rows)
-        return integrators.rosenbrock(rate, x, h, lambda right: np.array(solver(right), object))
-
-    def _substep_program(self, stiff: bool) -> Program:
-        return Program.build(
-            lambda x, u, h: list(self._substep(stiff, np.array(x, object), u, h[0])[0]),
-            *self.sizes,
-            1,
-        )
-
-    @cached_property
-    def _explicit(self) -> Program:
-        return self._substep_program(False)
-
-    @cached_property
-    def _implicit(self) -> Program | None:
-        try:
-            return self._substep_program(True)
-        except TraceError:  # too large
-            return None
-
-    def _substeps(self, stiff: bool, x: Any, u: Any, _: Any, h: np.ndarray) -> np.ndarray:
-        return ((stiff and self._implicit) or self._explicit).on_columns(x, u, h[None])
-
-    @cached_property
-    def _trials(self) -> tuple[np.ndarray, np.ndarray]:
-        """States and inputs to try schemes on: starts, where they lead, and beside the center."""
-        envelope, rng = self.envelope, np.random.default_rng(0)
-        x, u = (rows.T for rows in envelope.samples(160))
-        values = np.array([self.parameters[name] for name in self.free]).reshape(-1, 1)
-        u = np.vstack([u, values * rng.uniform(0.7, 1.4, (len(values), 160))])
-        center = envelope.center[:, None]
-        states, inputs = [x, center + 1e-3 * (x[:, :32] - x[:, 32:64])], [u, u[:, :32]]
-        x = x[:, :32]
-        for step in range(max(4, min(24, _LARGEST // (len(self._explicit.nodes) + 1)))):
-            held = u[:, 16 * (step // 3) :][:, : x.shape[1]]
-            x, excess = integrators.controlled(
-                self._substeps, x, held, self.dt, envelope, share=300
-            )
-            x = x[:, (excess <= 0) & (envelope.distance(x) < 30)]
-            if not x.size:
-                break
-            states.append(x)
-            inputs.append(u[:, 160 - x.shape[1] :])
-        return np.hstack(states), np.hstack(inputs)
-
-    def misses(self, scheme: Scheme, allowed: float = 1.0) -> float:
-        """The share of the trials at which halving the substeps changes the result too much."""
-        (x, u), (stiff, shares) = self._trials, scheme
-        ends = self._ends
-        for parts in (shares, tuple(share / 2 for share in shares) * 2):
-            if (stiff, parts) not in ends:
-                end = x
-                for share in parts:
-                    end = self._substeps(stiff, end, u, 0, np.full(x.shape[1], share * self.dt))
-                ends[stiff, parts] = end
-        coarse, fine = ends[stiff, shares], ends[stiff, parts]
-        with np.errstate(all="ignore"):
-            mismatch = self.envelope.mismatch(coarse, fine)
-            failed = (self.envelope.excess(fine) > 0) & (mismatch < 1000)
-        return float(np.mean((mismatch > allowed) & ~failed))
-
-    @cached_property
-    def _ends(self) -> dict[tuple[bool, tuple[float, ...]], np.ndarray]:
-        return {}
-
-    def _candidates(self) -> Iterator[Scheme]:
-        """Schemes, the cheapest first. The stiff method is not built unless it may be needed."""
-        size, pairs = len(self._explicit.nodes) + 1, list(_LADDER)
-        least = max(1, min(self.substeps, _LARGEST // size))
-        most = max(least, min(_LARGEST // size, _MOST_WITH_JUMPS if self.jumps else _LADDER[-1]))
-        for count in [least, *(c for c in _LADDER if least < c <= most), math.inf]:
-            while count > max(least, 6) and pairs and self._implicit:
-                cost = len(Scheme.of(True, pairs[0]).shares) * len(self._implicit.nodes)
-                if cost > min(count * size, _LARGEST) or (self.jumps and pairs[0] > 4):
-                    break
-                yield Scheme.of(True, pairs.pop(0))
-            if count < math.inf:
-                yield Scheme.of(False, int(count))
-
-    @property
-    def scheme(self) -> Scheme:
-        return self._chosen[0]
-
-    @property
-    def doubtful(self) -> float:
-        """The share of the trials at which even the chosen scheme misses the accuracy."""
-        return 0.0 if self.exact else self._chosen[1]
-
-    @cached_property
-    def _chosen(self) -> tuple[Scheme, float]:
-        """The cheapest that is accurate at the trials, or about as often as any other is."""
-        tried: dict[Scheme, float] = {}
-        with np.errstate(all="ignore"):
-            for scheme in self._candidates():
-                tried[scheme] = missed = self.misses(scheme, allowed=0.7)
-                if missed == 0 or (len(tried) > 6 and missed == list(tried.values())[-5] < 0.5):
-                    break  # the rest leave the equations' domain, or cross a jump
-        self._ends.clear()
-        return next(pair for pair in tried.items() if pair[1] <= min(tried.values()) + 0.005)
-
     def checked(self, x: np.ndarray, u: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The program's result for each column, done again with care wherever it is in doubt."""
         with np.errstate(all="ignore"):
@@ -294,10 +171,10 @@ class Motion:
                     end[:, rows], excess[rows], doubt[rows] = found
             if doubt.any():
                 careful, excess[doubt] = integrators.controlled(
-                    self._substeps,
+                    self.steps.on_columns,
                     *(x[:, doubt], u[:, doubt], self.dt, self.envelope),
                     stiff=self._is_stiff,
-                    jumps=self.jumps,
+                    jumps=self.steps.jumps,
                 )
                 end[:, doubt] = end[:, doubt] if self.exact else careful
         return end, excess
@@ -309,7 +186,7 @@ class Motion:
         fine, parts = self._in_parts(x, u, 2)[0], 2
         doubt = self.envelope.mismatch(end, fine) > 1
         # Sliding along a jump, as under dry friction, every substep has to be short.
-        rows, last = np.flatnonzero(doubt & self.jumps), False
+        rows, last = np.flatnonzero(doubt & self.steps.jumps), False
         while len(rows) and not last:
             parts *= 4
             last = parts * len(self.scheme.shares) >= _FINEST_AT_A_JUMP

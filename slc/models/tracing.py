@@ -145,6 +145,7 @@ def _explained(error: Exception) -> str:
     places = [(f.filename, f.lineno or 0) for f in traceback.extract_tb(error.__traceback__)]
     places += [error.place] if isinstance(error, LineError) else []
     own = [place for place in places if not place[0].startswith(_NOT_THE_USERS)]
+    own = own or [place for place in places if not place[0].startswith(_NOT_THE_USERS[-1])][:1]
     if not own:
         return reason
     source = linecache.getline(*own[-1]).strip()

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from slc.errors import PlantError
-from slc.models.dynamics import Dynamics, returned, trial_points
+from slc.models.dynamics import Dynamics, returned
 from slc.models.linearisation import curvature, holding_action, turning_states
 from slc.models.model import Model
 from slc.models.signals import listed, numbered
@@ -220,7 +220,7 @@ class Plant(RegulatedPlant):
         def call(seen: Callable[[Any], Any], x: Any, u: Any) -> Any:
             return seen(self.cost)(self._unwound(x), u)
 
-        return trace(call, trial_points(self.envelope()), 1)
+        return trace(call, self.envelope().trial_points(), 1)
 
     def _model(self) -> Model:
         """Kept for as long as nothing that it was made from has changed."""

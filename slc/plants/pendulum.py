@@ -11,7 +11,7 @@ from gymnasium.envs.classic_control.pendulum import PendulumEnv
 from numpy.typing import ArrayLike
 
 from slc.errors import PlantError
-from slc.models.dynamics import Dynamics, trial_points
+from slc.models.dynamics import Dynamics
 from slc.models.model import Model
 from slc.models.program import Program
 from slc.models.signals import signals
@@ -102,7 +102,7 @@ class Pendulum(RegulatedPlant):
         model = replace(super()._model(), observation=Program.build(_observation, 2))
         copy: Any = PendulumEnv()
         vars(copy).update({name: getattr(self.env, name) for name in _SETTINGS})
-        states, actions = (rows[::4] for rows in trial_points(self.envelope()))
+        states, actions = (rows[::4] for rows in self.envelope().trial_points())
         for x, u, *expected in zip(states, actions, *model.simulate(states, actions), strict=True):
             copy.state = x
             obs, reward, *_ = copy.step(u)

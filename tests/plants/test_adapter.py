@@ -216,7 +216,7 @@ def test_failing_does_not_pay_on_a_plant_with_no_penalty(algo):
     def crashes(**keywords):
         fast = {"steps": 600, "gamma": 0.8, "lr_a": 5e-3, "lr_c": 1e-2, "keep_best": False}
         fast |= {} if "ppo" in algo else {"steps_per_update": 15, "polyak": 0.98, "alpha": 0.1}
-        run = train(algo, cliff, **fast | keywords)
+        run = train(algo, cliff, core=None, **fast | keywords)
         return slc.evaluate(run.agent).terminated.mean()
 
     assert crashes(termination="neutral") == 1

@@ -112,6 +112,9 @@ def test_each_example_is_a_gymnasium_plant_that_its_lqr_settles(make):
     plant = make()
     check_env(plant, skip_render_check=True)
     assert not slc.evaluate(plant.lqr(), plant, episodes=10).terminated.any()
+    lqr, (obs, _) = plant.lqr(), plant.reset(seed=9)
+    for _ in range(plant.max_steps):
+        obs = plant.step(lqr(obs))[0]
     spread = plant.start_high - plant.start_low
     assert (np.abs(plant.state - plant.equilibrium) < 1e-3 * spread).all()
 
