@@ -28,13 +28,14 @@ def learning_rate(settings: Settings, name: str, steps: int) -> float:
 
 @dataclass
 class Plateau:
-    """Full rates while the policy improves. They then fall to zero, over as many steps again."""
+    """Full rates while the policy improves. They then fall to zero."""
 
     total: int
     """The run's steps, by which the fall must be over."""
     began: int = 0
     improved: int = 0
     falls_from: int | None = None
+    falls_for: int = 0
     caution: float = 1.0
     """A factor on the rates."""
 
@@ -44,16 +45,20 @@ class Plateau:
             self.improved = steps
         return gain > _LEAST_GAIN
 
-    def wait(self, steps: int, patience: int) -> None:
-        """Begin the fall if there has been no gain for this long, nor in the last third."""
+    def wait(self, steps: int, patience: int, stretch: float) -> None:
+        """Begin the fall if there has been no gain for this long, nor in the last third.
+
+        The fall takes `stretch` times as many steps as have been taken.
+        """
         waited = steps - self.improved
         if self.falls_from is None and waited >= max(patience, (steps - self.began) / 3):
-            self.falls_from = steps
+            self.falls_from, self.falls_for = steps, round(stretch * (steps - self.began))
 
     def share(self, steps: int) -> float:
         """Of the full rates."""
         start = min(self.falls_from or math.inf, (self.began + self.total) / 2)
-        progress = (steps - start) / max(start - self.began, 1)
+        end = min(start + self.falls_for, self.total) if self.falls_from else self.total
+        progress = (steps - start) / max(end - start, 1)
         return (
             0.0 if progress >= 1 else self.caution * math.cos(math.pi / 2 * max(progress, 0)) ** 2
         )

@@ -18,6 +18,7 @@ from slc.training.schedules import Plateau
 
 _OVERHANG = 1.04
 """Starts are drawn from a box this much wider, so that its corners are learned too."""
+_MUCH = 0.05
 _COLLAPSE = 0.5
 """A policy that costs this much more than the best is dropped, and the rates are halved."""
 _HEAVIEST = 30.0
@@ -37,6 +38,7 @@ class ModelLoop(Loop[MlacSettings]):
         assert self.frame.core is not None
         self.core, self.plateau = self.frame.core, Plateau(self.settings.steps)
         self.planner = Planner(self.model, self.core, self.settings.gamma)
+        self.first: Trial | None = None
         self.best: Trial | None = None
         self.best_state = self.state
         self.states = self._uniform(self.settings.num_envs)
@@ -72,6 +74,7 @@ class ModelLoop(Loop[MlacSettings]):
         return {name: share * rate for name, rate in super().rates().items()}
 
     def hear(self, trial: Trial) -> None:
+        self.first = self.first or trial
         gain = math.inf if self.best is None else trial.gain_over(self.best)[0]
         if self.plateau.improves(gain, self.steps):
             self.best, self.best_state = trial, self.state
@@ -79,8 +82,13 @@ class ModelLoop(Loop[MlacSettings]):
             self.state = self.best_state
             self.plateau.caution /= 2
         assert self.best is not None
-        patience = self.settings.steps_per_epoch * (2 if self.best.home.all() else 8)
-        self.plateau.wait(self.steps, patience)
+        # Where much was gained over the core, the policy has much to get right, in every state.
+        hard = self.best.gain_over(self.first)[0] > _MUCH or not self.best.home.all()
+        patience = self.settings.steps_per_epoch * (
+            2 if not hard else 3 if self.best.home.all() else 8
+        )
+        stretch = min(len(self.core.scale) - 1, 3) if hard else 1
+        self.plateau.wait(self.steps, patience, max(stretch, 1))
 
     def emphasise(self, states: np.ndarray) -> None:
         """Train for another round, with half of the rollouts starting from these states."""
@@ -176,6 +184,7 @@ class ModelLoop(Loop[MlacSettings]):
             "emphasised": self.emphasised,
             "best_state": self.best_state,
             "plateau": asdict(self.plateau),
+            "first": self.first and self.first._asdict(),
             "best": self.best and self.best._asdict(),
         }
 
@@ -184,6 +193,6 @@ class ModelLoop(Loop[MlacSettings]):
         self.blocks, self.states = snapshot["blocks"], snapshot["states"]
         self.emphasised, self.plateau = snapshot["emphasised"], Plateau(**snapshot["plateau"])
         self.best_state = {name: snapshot["best_state"][name] for name in self.state}
-        self.best = snapshot["best"] and Trial(**snapshot["best"])
+        self.first, self.best = (snapshot[k] and Trial(**snapshot[k]) for k in ("first", "best"))
         if self.plateau.total != self.settings.steps:
             self.emphasise(self.emphasised)

@@ -108,6 +108,6 @@ def test_the_rates_fall_over_as_many_steps_as_they_were_held():
     plateau = Plateau(total=1000)
     for steps, gain in ((10, 0.5), (20, 0.001), (30, -1)):
         plateau.improves(gain, steps)
-        plateau.wait(steps, patience=20)
+        plateau.wait(steps, patience=20, stretch=1)
     assert [plateau.share(steps) for steps in (30, 45, 60)] == pytest.approx([1, 0.5, 0])
     assert [Plateau(total=40).share(steps) for steps in (20, 40)] == [1, 0]
