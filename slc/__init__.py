@@ -7,6 +7,7 @@ from slc.agents.result import Run
 from slc.algos import priors
 from slc.analysis.attraction import region_of_attraction
 from slc.analysis.evaluation import evaluate
+from slc.analysis.margins import margins
 from slc.analysis.response import step_response
 from slc.analysis.robustness import check_robustness
 from slc.analysis.stability import check_stability, closed_loop
@@ -32,6 +33,7 @@ __all__ = [
     "closed_loop",
     "evaluate",
     "load",
+    "margins",
     "plants",
     "plot",
     "priors",

@@ -41,11 +41,19 @@ def _percent(value: Any) -> Any:
     return valid("overshoot", value.strip()[:-1], Number) / 100 if is_percent else value
 
 
+def _decibels(value: Any) -> Any:
+    if isinstance(value, str) and value.strip().lower().endswith("db"):
+        level = valid("gain_margin", value.strip()[:-2].strip(), Annotated[Number, Field(le=200)])
+        return 10 ** (level / 20)
+    return value
+
+
 EACH_OUTPUT = "each"
 """The name under which a single number is kept. It holds for each tracked quantity."""
 Share = Annotated[Number, Field(gt=0, lt=1)]
 Limits = Annotated[dict[str, NonNegative], BeforeValidator(_by_name)]
 _Overshoot = Annotated[Number, Field(ge=0, le=1), BeforeValidator(_percent)]
+_Factor = Annotated[Number, Field(gt=1), BeforeValidator(_decibels)]
 Overshoots = Annotated[dict[str, _Overshoot], BeforeValidator(_by_name)]
 
 
@@ -64,6 +72,18 @@ class Criteria:
     )
     overshoot: Overshoots | None = setting(
         None, "The largest overshoot, such as 0.1 or 10%, in the same form."
+    )
+    gain_margin: _Factor | None = setting(
+        None, "The least gain margin, both up and down: a factor such as 2, or 6dB."
+    )
+    phase_margin: Annotated[Number, Field(gt=0, lt=180)] | None = setting(
+        None, "The least phase margin, in degrees."
+    )
+    delay_margin: Annotated[Number, Field(gt=0)] | None = setting(
+        None, "The least delay margin, in seconds."
+    )
+    disk_margin: Annotated[Number, Field(gt=0, le=2)] | None = setting(
+        None, "The least disk margin, such as 0.5."
     )
     max_failure_rate: Share | None = setting(
         None, "The share of episodes that may fail. By default, no start is allowed to."

@@ -31,7 +31,8 @@ def picture(
     draw(figure.subplots(rows, sharex=True))
     for axes in figure.axes:
         axes.spines[["top", "right"]].set_visible(False)
-        for text in (axes.title, axes.xaxis.label, axes.yaxis.label):
+        keys = legend.get_texts() if (legend := axes.get_legend()) else []
+        for text in (axes.title, axes.xaxis.label, axes.yaxis.label, *keys):
             text.set_parse_math(False)  # names may hold dollar signs
     if path is not None:
         save(figure, path)
@@ -63,7 +64,7 @@ def draw_region(axes: "Axes", region: Any) -> None:
         outline = Rectangle(corner, *(far - corner), fill=False, color=GUIDE, linewidth=1.5)
         axes.add_patch(outline).set_label("starts")
         keys.append(outline)
-    _legend_above(axes, keys)
+    legend_above(axes, keys)
 
 
 def draw_robustness(panels: Sequence["Axes"], sweep: Any) -> None:
@@ -73,7 +74,7 @@ def draw_robustness(panels: Sequence["Axes"], sweep: Any) -> None:
         x, 100 * sweep.termination_rate, ".--", color=FAILED, label="terminated", clip_on=False
     )
     top.set(ylim=(-4, 104), yticks=(0, 50, 100), ylabel="Episodes, %")
-    _legend_above(top, top.get_lines())
+    legend_above(top, top.get_lines())
     bottom.plot(x, sweep.cost, "o-", color=GOOD)
     bottom.set(xlabel=sweep.label, ylabel="Survivors' cost")
     for axes in panels:
@@ -93,7 +94,7 @@ def draw_traces(
     axes.grid(alpha=0.25)
 
 
-def _legend_above(axes: "Axes", handles: Any) -> None:
+def legend_above(axes: "Axes", handles: Any) -> None:
     axes.legend(
         handles=handles,
         ncols=len(handles),

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from slc.analysis.bench import Bench, Played
 from slc.analysis.criteria import MAX_STEPS
@@ -11,10 +12,14 @@ from slc.analysis.equilibrium import Equilibrium
 from slc.analysis.motion import FAILURES, GOOD, Endings, blame_noise, blame_scatter, endings_of
 from slc.analysis.record import BLOCKS, FINE_BLOCKS, Record
 from slc.analysis.transients import BAND, transients
-from slc.errors import SettingsError
-from slc.training.episodes import Start
+from slc.errors import PlantError, SettingsError
+from slc.training.episodes import PlainController, Start
 from slc.training.simulation import noises_of, without_noise
 
+HIDDEN_MEMORY = (
+    "slc cannot see the controller's memory: only numbers and arrays that are attributes of an "
+    "object with a reset()"
+)
 _LONGER, _LONGEST = 4, 6400
 """An open case is played again so many times longer, at least once and up to so many steps."""
 _PILOTS = 4
@@ -280,3 +285,25 @@ def _by_length(record: Record, which: np.ndarray) -> list[tuple[np.ndarray, Reco
 def _typical(rows: np.ndarray, sizes: np.ndarray) -> np.ndarray:
     """The row nearest the median, which itself may lie between two equilibria."""
     return np.asarray(rows[np.abs((rows - np.median(rows, axis=0)) / sizes).sum(axis=1).argmin()])
+
+
+def equilibrium_of(bench: Bench, near: ArrayLike | None = None) -> Equilibrium:
+    """It raises if the loop cannot be linearised, or has none."""
+    known = bench.plant.description
+    if bench.simulation is None:
+        bench.plant.require_model("A linearisation")
+    if isinstance(bench.acts, PlainController):
+        raise PlantError(f"{HIDDEN_MEMORY}. So it cannot linearise the loop.")
+    if bench.loop is None:
+        raise PlantError(f"{bench.plant.name} is noisy or has no goal, so it has no equilibrium.")
+    start = np.asarray(known.center if near is None else near, float)
+    if start.shape != (len(known.states),):
+        raise SettingsError(f"near should be a state of {len(known.states)} numbers: {near!r}.")
+    found = bench.loop.rest_near(bench.loop.begin(start[None])[0])
+    if found is None and near is None:
+        found = judge(bench, [Start(0)]).equilibrium
+    if found is None:
+        raise PlantError(
+            f"Found no equilibrium of the closed loop near {start}. Try another `near`."
+        )
+    return found

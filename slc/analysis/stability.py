@@ -11,20 +11,15 @@ from slc.analysis.bench import Bench, bench_for
 from slc.analysis.confidence import episodes_needed, rate_bounds
 from slc.analysis.controller import Controllable
 from slc.analysis.criteria import Criteria, criteria_from
-from slc.analysis.equilibrium import ClosedLoop, Equilibrium
+from slc.analysis.equilibrium import ClosedLoop
 from slc.analysis.evaluation import seeds_for
 from slc.analysis.lyapunov import decrease
+from slc.analysis.margins import required_margins
 from slc.analysis.motion import DOUBTS, FAILURES
-from slc.analysis.outcomes import Outcomes, judge
+from slc.analysis.outcomes import HIDDEN_MEMORY, Outcomes, equilibrium_of, judge
 from slc.analysis.reasons import duration, named, story
 from slc.analysis.verdict import NOT_SHOWN, NOT_STABLE, STABLE, Finding, Stability
-from slc.errors import PlantError, SettingsError
-from slc.training.episodes import PlainController, Start
-
-_HIDDEN_MEMORY = (
-    "slc cannot see the controller's memory: only numbers and arrays that are attributes of an "
-    "object with a reset()"
-)
+from slc.training.episodes import PlainController
 
 
 def check_stability(
@@ -59,28 +54,6 @@ def closed_loop(agent: Controllable, env: Any = None, near: ArrayLike | None = N
     """
     with bench_for(agent, env, 1, Criteria()) as bench:
         return equilibrium_of(bench, near).closed
-
-
-def equilibrium_of(bench: Bench, near: ArrayLike | None = None) -> Equilibrium:
-    """It raises if the loop cannot be linearised, or has none."""
-    known = bench.plant.description
-    if bench.simulation is None:
-        bench.plant.require_model("A linearisation")
-    if isinstance(bench.acts, PlainController):
-        raise PlantError(f"{_HIDDEN_MEMORY}. So it cannot linearise the loop.")
-    if bench.loop is None:
-        raise PlantError(f"{bench.plant.name} is noisy or has no goal, so it has no equilibrium.")
-    start = np.asarray(known.center if near is None else near, float)
-    if start.shape != (len(known.states),):
-        raise SettingsError(f"near should be a state of {len(known.states)} numbers: {near!r}.")
-    found = bench.loop.rest_near(bench.loop.begin(start[None])[0])
-    if found is None and near is None:
-        found = judge(bench, [Start(0)]).equilibrium
-    if found is None:
-        raise PlantError(
-            f"Found no equilibrium of the closed loop near {start}. Try another `near`."
-        )
-    return found
 
 
 @np.errstate(all="ignore")
@@ -197,7 +170,7 @@ def _local_stability(bench: Bench, outcomes: Outcomes) -> list[Finding]:
         return []
     cause = "no equilibrium was found near the goal or the ends of the episodes"
     if bench.loop is None:
-        cause = _HIDDEN_MEMORY if isinstance(bench.acts, PlainController) else "the plant is noisy"
+        cause = HIDDEN_MEMORY if isinstance(bench.acts, PlainController) else "the plant is noisy"
     return [Finding(None, f"Eigenvalues were not checked, as {cause}.")]
 
 
@@ -231,6 +204,7 @@ def _what_remains(bench: Bench, outcomes: Outcomes) -> list[Finding]:
 
 CONDITIONS: tuple[Callable[[Bench, Outcomes], Iterable[Finding]], ...] = (
     _local_stability,
+    required_margins,
     _what_remains,
 )
 """Findings on the loop as a whole. One that allows only NOT_STABLE fails the check."""

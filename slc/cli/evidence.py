@@ -50,10 +50,17 @@ def check(folder: Path, env: str | None, phi: str | None, as_json: bool, **flags
     stability = slc.check_stability(agent, **keywords)
     keywords.pop("lyapunov", None)
     response = slc.step_response(agent, **keywords | {"episodes": min(stability.episodes, 20)})
+    try:
+        margins = slc.margins(agent)
+        figures, words = margins.as_dict(), str(margins)
+    except slc.SlcError as error:
+        figures, words = None, f"Margins were not measured. {error}"
     if as_json:
-        click.echo(json.dumps(stability.as_dict() | {"response": plain(response)}))
+        click.echo(
+            json.dumps(stability.as_dict() | plain({"response": response, "margins": figures}))
+        )
     else:
-        click.echo(f"{stability}\n\n{response}")
+        click.echo(f"{stability}\n\n{words}\n\n{response}")
     if not stability.stable:
         click.get_current_context().exit(NOT_STABLE_EXIT)
 

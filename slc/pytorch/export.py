@@ -109,8 +109,7 @@ def write_onnx(content: Content, path: Path) -> Runner:
 
 def _onnx_arctan2(y: Any, x: Any) -> Any:
     """ONNX has none, and PyTorch's translation is half a turn out where x is -0."""
-    from onnxscript import opset18 as op
-
+    op = importlib.import_module("onnxscript").opset18
     zero, half_turn = op.CastLike(0.0, y), op.CastLike(math.pi, y)
     acute = op.Where(op.Equal(y, zero), zero, op.Atan(op.Abs(op.Div(y, x))))
     upper = op.Where(op.Less(x, zero), op.Sub(half_turn, acute), acute)
