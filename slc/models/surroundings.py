@@ -70,6 +70,12 @@ def _home(value: Any) -> str:
     return (getattr(value, "__module__", "") if named else type(value).__module__) or ""
 
 
+def _has_methods(kind: type) -> bool:
+    """Of its own, which could read more than its fields."""
+    members = (item for base in kind.__mro__ for item in vars(base).items() if item[0][0] != "_")
+    return any(isinstance(member, FunctionType | property) for _, member in members)
+
+
 def _identities(container: Any) -> list[int]:
     values = container.values() if isinstance(container, dict) else ()
     return [*map(id, container), *map(id, values)]
@@ -119,7 +125,7 @@ class Surroundings:
             copy = arrays.writable(value.copy())
             copy.flags.writeable = False
             return copy
-        if isinstance(value, tuple):
+        if isinstance(value, tuple) and not _has_methods(type(value)):
             return getattr(type(value), "_make", tuple)(map(self.stand_in, value))
         if type(value) in _READ_ONLY:
             self._equal.append((partial(_identities, value), _identities(value)))
@@ -130,7 +136,8 @@ class Surroundings:
         if isinstance(value, type):
             if issubclass(value, float | np.floating):
                 return arrays.Float
-            if issubclass(value, BaseException | tuple | np.generic | numbers.Number):
+            simple = issubclass(value, tuple) and not _has_methods(value)
+            if simple or issubclass(value, BaseException | np.generic | numbers.Number):
                 return value
         return value if value is np.ndarray else _StandIn(value, self)
 
@@ -143,7 +150,7 @@ class Surroundings:
         found = getattr(type(owner), name, None)
         if isinstance(found, property):
             return self.call(found.fget, self.stand_in(owner))
-        if not (isinstance(owner, ModuleType) or name in dir(owner)):
+        if not (isinstance(owner, ModuleType) or name == "__class__" or name in dir(owner)):
             self._equal.append((partial(hasattr, owner, name), False))
             if hasattr(type(owner), "__getattr__"):
                 raise TraceError(f"its {type(owner).__name__} works out {name} when it is asked")
@@ -232,7 +239,7 @@ class _StandIn:
 
     def __getattribute__(self, name: str) -> Any:
         target, surroundings = object.__getattribute__(self, "_stands_for")
-        return type(target) if name == "__class__" else surroundings.attribute(target, name)
+        return surroundings.attribute(target, name)
 
     def __call__(self, /, *args: Any, **keywords: Any) -> Any:
         target, surroundings = object.__getattribute__(self, "_stands_for")

@@ -260,6 +260,23 @@ def test_a_change_is_noticed_at_the_next_step(way, monkeypatch):
     assert after.simulate(np.ones((1, 1)), np.zeros((1, 1))).state == [[7]]
 
 
+def test_a_change_behind_a_class_or_a_named_tuple_is_noticed(monkeypatch):
+    class Settings(Pair):
+        extra = 1.0
+
+        @property
+        def gain(self):
+            return self.mass * GAIN * self.__class__.extra
+
+    settings = Settings(2, 0)
+    plant = plant_of(lambda x, u: settings.gain * x, 1, discrete=True)
+    assert AdaptedPlant(plant).model.simulate(np.ones((1, 1)), np.zeros((1, 1))).state == [[2]]
+    Settings.extra = 3.0
+    assert step_from(plant, 1, 0)[0] == [6]
+    monkeypatch.setitem(globals(), "GAIN", 5.0)
+    assert step_from(plant, 1, 0)[0] == [30]
+
+
 def test_a_changed_cost_or_sample_time_changes_the_model():
     weights = [1.0]
     plant = plant_of(lambda x, u: -x, 1, cost=lambda x, u: weights[0] * x[0] ** 2)
