@@ -1,13 +1,11 @@
 """What all our plants share: a float64 state, clipped actions, and a reward of minus the cost."""
 
-from collections.abc import Callable
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
 
 from slc.errors import PlantError
-from slc.models.derivatives import differences
 from slc.models.envelope import Envelope
 from slc.models.model import Model
 from slc.models.signals import Signal, numbered
@@ -144,13 +142,6 @@ class CostPlant(gym.Env[np.ndarray, np.ndarray]):
             "state_of_interest": value,
             "reference_error": value - reference,
         }
-
-
-def jacobian(
-    function: Callable[[np.ndarray], np.ndarray], at: np.ndarray, sizes: np.ndarray
-) -> np.ndarray:
-    """Central differences, with steps in proportion to each variable's usual size."""
-    return differences(function, at, 1e-5 * np.where(sizes > 0, sizes, 1.0))
 
 
 def overrides(plant: object, known: type, attributes: tuple[str, ...] = ()) -> list[str]:

@@ -46,7 +46,3 @@ class Description:
     @property
     def outputs(self) -> tuple[Signal, ...]:
         return tuple(self.states[i] for i in self.tracked)
-
-    def output_names(self, count: int) -> list[str]:
-        known = len(self.outputs) == count
-        return list(map(str, self.outputs)) if known else [f"output[{i}]" for i in range(count)]
