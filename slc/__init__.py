@@ -15,6 +15,8 @@ from slc.api.run import resume, run
 from slc.errors import SlcError
 from slc.experiments import Sweep, sweep
 from slc.plants import Plant
+from slc.proof.proving import prove, verify
+from slc.proof.result import Proof
 from slc.registry import algorithms
 from slc.reporting.curves import plot
 from slc.reporting.report import report
@@ -24,6 +26,7 @@ __version__ = "0.1.0"
 __all__ = [
     "Agent",
     "Plant",
+    "Proof",
     "Run",
     "SlcError",
     "Sweep",
@@ -37,10 +40,12 @@ __all__ = [
     "plants",
     "plot",
     "priors",
+    "prove",
     "region_of_attraction",
     "report",
     "resume",
     "run",
     "step_response",
     "sweep",
+    "verify",
 ]

@@ -42,6 +42,10 @@ class OverwriteError(ExportError, FileExistsError):
     """A path names a user's file, or one of a run's own."""
 
 
+class ProofError(SlcError, ValueError):
+    """A proof cannot be attempted, or a certificate does not hold."""
+
+
 class MissingPackageError(SlcError, ImportError):
     """An optional feature needs a package that is not installed."""
 

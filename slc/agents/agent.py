@@ -56,6 +56,8 @@ class Agent:
     prior: Prior | None = None
     custom: CustomClass | None = None
     rng: np.random.Generator = field(default_factory=np.random.default_rng)
+    folder: Path | None = field(default=None, init=False)
+    """The folder of the run that ended on this agent, where a proof leaves its certificate."""
 
     def act(self, obs: Any, deterministic: bool = True) -> np.ndarray:
         """The action for one of the plant's observations, or the actions for a batch."""

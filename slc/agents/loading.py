@@ -46,6 +46,7 @@ def load(
         scaling = Scaling(**stored["scaling"])
         agent = Agent(config, stored["weights"], scaling, backend, env, prior, custom)
         _ = agent.parameters
+    agent.folder = path.absolute()
     return agent
 
 

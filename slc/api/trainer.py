@@ -103,6 +103,7 @@ class Trainer:
             display.say("The run ended before its first update, so the policy learned nothing.")
         kept = self.selection.kept(record.epoch)
         agent = self._agent(kept)
+        agent.folder = record.folder.absolute()
         with display.waiting("Saving the model"):
             save_in_run(agent, record.folder)
         display.summary(record.rows, kept["epoch"], self.selection.comparison(), record.folder)

@@ -10,7 +10,7 @@ from typing import Any
 import click
 
 from slc import __version__
-from slc.cli import evidence, experiments, running
+from slc.cli import evidence, experiments, proving, running
 from slc.errors import Interrupted, SlcError
 from slc.runs.printing import SPELL_OUT
 
@@ -54,5 +54,5 @@ def main() -> None:
     atexit.register(gc.freeze)  # or Python searches a whole framework for garbage as it exits
 
 
-for _command in (*running.COMMANDS, *evidence.COMMANDS, *experiments.COMMANDS):
+for _command in (*running.COMMANDS, *evidence.COMMANDS, *proving.COMMANDS, *experiments.COMMANDS):
     main.add_command(_command)

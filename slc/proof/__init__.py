@@ -1,0 +1,1 @@
+"""Proofs that a sampled closed loop stays within its limits and converges to its goal."""

@@ -1,0 +1,107 @@
+"""What a proof is about: one controller and one model."""
+
+import os
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from slc.agents.agent import Agent
+from slc.agents.loading import load
+from slc.agents.result import Run
+from slc.algos.controller import ControlLaw
+from slc.algos.ops import numpy_ops
+from slc.analysis.controller import Controllable, as_controller
+from slc.deployment.c_export import controller_hash
+from slc.errors import PlantError, ProofError, SettingsError
+from slc.models.model import Model
+
+Provable = Controllable | Run | str | os.PathLike[str]
+
+
+@dataclass(frozen=True, eq=False)
+class Subject:
+    model: Model
+    law: ControlLaw
+    lqr: ControlLaw | None = None
+    """The law of the plant's own LQR, to compare with."""
+    folder: Path | None = None
+    """Of the controller's run."""
+    own_plant: bool = True
+    """Whether the plant is, as far as is known, the one that the run trained on."""
+
+    @cached_property
+    def controller(self) -> str:
+        observed = self.model.observe(self.model.start_low[None], numpy_ops)
+        return controller_hash(self.law, observed.shape[1])
+
+    def box(self, bounds: Any) -> tuple[np.ndarray, np.ndarray]:
+        """The corners of the box that was asked for, which by default is the start box."""
+        model, n = self.model, len(self.model.states)
+        try:
+            given = (model.start_low, model.start_high) if bounds is None else bounds
+            if isinstance(given, str):
+                raise TypeError
+            low, high = (np.broadcast_to(np.asarray(end, float), n) + 0.0 for end in given)
+        except (TypeError, ValueError):
+            raise SettingsError(
+                f"bounds should be (low, high), each with {n} number(s), but is {bounds!r}."
+            ) from None
+        if not ((low <= high).all() and (np.abs([low, high]) < 1e50).all()):
+            raise SettingsError(f"bounds should be finite, with low ≤ high, but is {bounds!r}.")
+        outside = (low < model.limits[0]) | (high > model.limits[1])
+        if outside.any():
+            name = model.states[int(outside.argmax())].name
+            raise SettingsError(
+                f"bounds reach outside the limits of {name}, where a start has failed."
+            )
+        return low, high
+
+    def model_for(self, low: np.ndarray, high: np.ndarray) -> Model:
+        """A box beyond the plant's own starts may need a finer integration."""
+        motion, envelope = self.model.motion, self.model.motion.envelope
+        if motion.exact or ((envelope.start_low <= low) & (high <= envelope.start_high)).all():
+            return self.model
+        wider = replace(
+            envelope,
+            start_low=np.minimum(low, envelope.start_low),
+            start_high=np.maximum(high, envelope.start_high),
+        )
+        substeps = len(replace(motion, envelope=wider).scheme.shares)
+        if substeps <= len(motion.scheme.shares):
+            return self.model
+        return replace(self.model, motion=replace(motion, substeps=substeps))
+
+
+def subject_of(given: Provable, env: Any) -> Subject:
+    if isinstance(given, str | os.PathLike):
+        given = load(Path(given), env=env)
+    given = given.agent if isinstance(given, Run) else given
+    controller = as_controller(given)
+    if controller.law is None:
+        raise ProofError(
+            "A proof needs the controller's operations, which a custom network or a Python "
+            "function does not show. It takes an agent with built-in networks, or plant.lqr()."
+        )
+    if len(controller.law.first_memory):
+        raise ProofError(
+            "This controller has a memory, such as an estimator, and proofs cover only "
+            "controllers that act on the state alone. Use slc.check_stability for it."
+        )
+    with controller.plant(env) as plant:
+        model = plant.require_model("A proof")
+        try:
+            lqr = plant.lqr().law
+        except PlantError:
+            lqr = None
+        if model.goal is None:
+            raise ProofError(
+                f"{plant.name} has no goal to converge to: no action within its bounds is known "
+                "to hold it at one state."
+            )
+    folder = given.folder if isinstance(given, Agent) else None
+    named = controller.config is not None and controller.config.env is not None
+    own = not named or controller.source(env).id == controller.config.env  # type: ignore[union-attr]
+    return Subject(model, controller.law, lqr, folder, own)
