@@ -7,10 +7,10 @@ from typing import Any
 from slc.algos import design, presets
 from slc.algos.core import Core
 from slc.algos.networks import Perceptrons
-from slc.algos.ops import Array
 from slc.algos.settings import LacSettings, MlacSettings, PpoSettings, SacSettings, Settings
 from slc.algos.update import Update
 from slc.errors import unknown
+from slc.plants.spaces import Space, action_bounds, is_discrete
 from slc.training.loop import Loop
 from slc.training.off_policy import OffPolicyLoop
 from slc.training.on_policy import OnPolicyLoop, StructuredLoop
@@ -43,9 +43,12 @@ class Algorithm:
     """Whether its critic is V = scale · Φ + f."""
 
     def networks(
-        self, settings: Settings, core: Core | None, obs_size: int, low: Array, high: Array
+        self, settings: Settings, core: Core | None, obs_size: int, actions: Space
     ) -> Perceptrons:
-        """Its built-in networks, for a plant with these observations and action bounds."""
+        """Its built-in networks, for a plant with these observations and actions."""
+        low, high = action_bounds(actions)
+        if is_discrete(actions):
+            return design.categorical_networks(settings, self.critics, obs_size, low, high)
         if core is None:
             return self.family.networks(settings, self.critics, obs_size, low, high)
         return self.family.networks(settings, self.critics, core.size, low, high).about(core)

@@ -14,6 +14,7 @@ import gymnasium as gym
 import numpy as np
 
 from slc.agents.user_module import UserModule
+from slc.algos.categorical import CategoricalNetworks
 from slc.algos.core import Core
 from slc.algos.networks import Perceptrons, Stack
 from slc.algos.ops import Arithmetic, Array, Arrays, Ops
@@ -74,6 +75,9 @@ class Layers:
         self, mean: Array, std: Array, squashed_to: tuple[Array, Array] | None
     ) -> Any:
         """A diagonal Gaussian; or its tanh, moved to this centre and half-width."""
+        raise NotImplementedError
+
+    def new_categorical(self, logits: Array) -> Any:
         raise NotImplementedError
 
     def numpy_call(self, method: Any, obs: np.ndarray) -> np.ndarray:
@@ -196,6 +200,38 @@ class GaussianActor(Actor):
         return networks, [*weights, self.xp.asarray(self.log_std)]
 
 
+class CategoricalActor(Part):
+    """For discrete actions. `pi(obs)` gives them as rows of floats, and their log-probabilities."""
+
+    def __init__(self, networks: CategoricalNetworks, frame: Frame, blank: bool) -> None:
+        super().__init__(frame)
+        self._networks = networks
+        self.net = self.new_stack(networks.body, blank)
+        self.logits_layer = self.new_dense(networks.body.sizes[-1], networks.count, blank)
+
+    @property
+    def actions(self) -> np.ndarray:
+        """Row i is the action that category i of `distribution` stands for."""
+        return self._networks.table.astype(int)
+
+    def call(
+        self, obs: Array, deterministic: bool = False, with_logprob: bool = True
+    ) -> tuple[Array, Array]:
+        xp, obs, (networks, weights) = self.xp, self.xp.asarray(obs), self.actor()
+        noise = None if deterministic else self.noise_like(obs[:, :1])
+        action, *_, seen = self.frame().decide(partial(networks.action, weights), obs, noise, xp)
+        return action, networks.likelihood(weights, seen, action, xp)[0] if with_logprob else None
+
+    def distribution(self, obs: Array) -> Any:
+        """A Categorical of TensorFlow Probability or `torch.distributions`."""
+        networks, weights = self.actor()
+        return self.new_categorical(networks.head(weights, self.inputs(obs, None)[0], self.xp))
+
+    def actor(self) -> tuple[Perceptrons, list[Array]]:
+        body, weights = self.read(self._networks.body, self.net)
+        return replace(self._networks, body=body), weights + self.tensors(self.logits_layer)
+
+
 class Critic(Part):
     """Its values have the shape (batch,)."""
 
@@ -274,7 +310,7 @@ class _Design:
     algorithm: Algorithm
     settings: Settings
     observations: gym.Space[Any]
-    actions: gym.spaces.Box
+    actions: gym.Space[Any]
 
 
 class ActorCritic(Controller):
@@ -286,11 +322,12 @@ class ActorCritic(Controller):
 
     parts: ClassVar[tuple[type[Actor], type[Critic]]]
     """The backend's classes of its actor and of its critics."""
+    categorical: ClassVar[Callable[..., CategoricalActor]]
 
     def __init__(
         self,
         observation_space: gym.Space[Any],
-        action_space: gym.spaces.Box,
+        action_space: gym.Space[Any],
         *,
         like: Frame | None = None,
         **keywords: Any,
@@ -308,10 +345,11 @@ class ActorCritic(Controller):
     def _make_parts(self, core: Core | None, blank: bool) -> None:
         algorithm, settings, observations, actions = vars(self._design).values()
         sizes = (gym.spaces.flatdim(observations), *spaces.action_bounds(actions))
-        networks = algorithm.networks(settings, core, *sizes)
+        networks = algorithm.networks(settings, core, sizes[0], actions)
         scaling = Scaling.identity(*sizes) if core is None else Scaling.about(core, networks.SPAN)
         frame, (actor, critic) = Frame(scaling, spaces.is_whole(actions), core), self.parts
-        self.pi = actor(networks, frame, blank)
+        make = type(self).categorical if spaces.is_discrete(actions) else actor
+        self.pi = make(networks, frame, blank)
         for name in algorithm.critics:
             setattr(self, name, critic(networks, frame, blank, name[0]))
         if algorithm.has_prior:

@@ -125,6 +125,9 @@ class UserModule:
         action, log_prob = self.apply("pi", weights, [obs], noise)
         return action, log_prob
 
+    def worst(self, parameters: Array, obs: Array, sampled: Array, xp: Ops) -> Array:
+        return xp.max(self.values(parameters, obs, sampled, xp), axis=0)
+
     def values(self, parameters: Array, obs: Array, action: Array, xp: Ops) -> Array:
         if xp is numpy_ops:
             self._load("critic", parameters)

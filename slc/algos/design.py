@@ -1,13 +1,20 @@
 """From settings to the networks and updates of each algorithm."""
 
+import math
+from dataclasses import replace
+
 import numpy as np
 
+from slc.algos.categorical import CategoricalNetworks
 from slc.algos.lac import LacUpdate
 from slc.algos.mlac import LyapunovNetworks, MlacUpdate
-from slc.algos.networks import GaussianNetworks, Networks, SquashedNetworks, Stack
+from slc.algos.networks import GaussianNetworks, Networks, Perceptrons, SquashedNetworks, Stack
 from slc.algos.ppo import PpoUpdate
 from slc.algos.sac import SacUpdate
 from slc.algos.settings import LacSettings, PpoSettings, SacSettings, Settings
+
+_SQUARES_PER_CHOICE = 4
+"""With discrete actions, L(s, a) is the sum of this many squares."""
 
 
 def _actor_body(settings: Settings, obs_size: int) -> Stack:
@@ -43,6 +50,20 @@ def gaussian_networks(
     return GaussianNetworks(len(low), _actor_body(settings, obs_size), critic, critics)
 
 
+def categorical_networks(
+    settings: Settings, critics: tuple[str, ...], obs_size: int, low: np.ndarray, high: np.ndarray
+) -> CategoricalNetworks:
+    lowest, levels = tuple(map(int, low)), tuple(map(int, high - low + 1))
+    critic, squares = _critic(settings, obs_size, squares=False), settings.is_lyapunov
+    if isinstance(settings, SacSettings):
+        outputs = (math.prod(levels) + 1) * (_SQUARES_PER_CHOICE if squares else 1)
+        critic = replace(critic, sizes=(*critic.sizes[:-1], outputs))
+    body = _actor_body(settings, obs_size)
+    return CategoricalNetworks(
+        len(low), body, critic, critics, squares, lowest=lowest, levels=levels
+    )
+
+
 def lyapunov_networks(
     settings: Settings, critics: tuple[str, ...], obs_size: int, low: np.ndarray, high: np.ndarray
 ) -> LyapunovNetworks:
@@ -76,5 +97,5 @@ def sac_update(settings: SacSettings, networks: Networks) -> SacUpdate:
     )
 
 
-def ppo_update(settings: PpoSettings, networks: GaussianNetworks) -> PpoUpdate:
+def ppo_update(settings: PpoSettings, networks: Perceptrons) -> PpoUpdate:
     return PpoUpdate(networks, settings.clip_ratio, settings.entropy_coef, settings.max_grad_norm)

@@ -79,8 +79,7 @@ class LacUpdate:
 
         def objective(actor: Array) -> tuple[Array, tuple[Array, Array, Array]]:
             actions, log_probs = networks.sample(actor, both_obs, both_noises, xp)
-            next_values = networks.values(critic, batch["next_obs"], actions[size:], xp)
-            next_value = xp.max(next_values, axis=0)
+            next_value = networks.worst(critic, batch["next_obs"], actions[size:], xp)
             decrease = lyapunov_decrease(next_value, value, batch["cost"], self.alpha3, xp)
             log_prob = xp.mean(log_probs[:size])
             loss = labda * decrease + alpha * log_prob
@@ -113,5 +112,5 @@ class LacUpdate:
             return batch["owed"]
         next_obs = batch["next_obs"]
         action, _ = self.networks.sample(state["actor_target"], next_obs, batch["noise"][0], xp)
-        values = self.networks.values(state["critic_target"], next_obs, action, xp)
-        return critic_target(batch["owed"], xp.max(values, axis=0), batch["terminated"], self.gamma)
+        value = self.networks.worst(state["critic_target"], next_obs, action, xp)
+        return critic_target(batch["owed"], value, batch["terminated"], self.gamma)

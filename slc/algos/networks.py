@@ -41,7 +41,10 @@ class Networks(Protocol):
         """The policy with these weights. Unless the networks are pure, it takes only NumPy."""
 
     def sample(self, parameters: Array, obs: Array, noise: Array, xp: Ops) -> tuple[Array, Array]:
-        """Actions and their log-probabilities, both differentiable."""
+        """What stands for the actions in an expectation, and log π. Both have gradients."""
+
+    def worst(self, parameters: Array, obs: Array, sampled: Array, xp: Ops) -> Array:
+        """The more pessimistic critic's value, expected over what `sample` gave."""
 
     def values(self, parameters: Array, obs: Array, action: Array, xp: Ops) -> Array:
         """One row of values for each critic."""
@@ -169,6 +172,12 @@ class Perceptrons:
         sample = mean + xp.exp(log_std) * noise
         return self.squash(sample, xp), self.log_density(sample, noise, log_std, xp)
 
+    def likelihood(
+        self, weights: Sequence[Array], obs: Array, action: Array, xp: Ops
+    ) -> tuple[Array, Array]:
+        """For PPO: the log-probabilities of these actions, and the policy's mean entropy."""
+        raise NotImplementedError
+
     def value(self, weights: Sequence[Array], obs: Array, action: Array | None, xp: Ops) -> Array:
         x = obs if action is None else xp.concatenate([obs, action], axis=-1)
         features = self.critic(weights, x, xp)
@@ -191,6 +200,9 @@ class Perceptrons:
 
     def values(self, parameters: Array, obs: Array, action: Array, xp: Ops) -> Array:
         return self.value(self.weights("critic", parameters, xp), obs, action, xp)
+
+    def worst(self, parameters: Array, obs: Array, sampled: Array, xp: Ops) -> Array:
+        return xp.max(self.values(parameters, obs, sampled, xp), axis=0)
 
     def initial(self, rng: np.random.Generator) -> Arrays:
         """Uniform in ±1/√(inputs), as `torch.nn.Linear` starts."""
@@ -278,3 +290,9 @@ class GaussianNetworks(Perceptrons):
 
     def gaussian(self, weights: Sequence[Array], obs: Array, xp: Arithmetic) -> tuple[Array, Array]:
         return self.mean(weights, obs, xp), weights[-1]
+
+    def likelihood(
+        self, weights: Sequence[Array], obs: Array, action: Array, xp: Ops
+    ) -> tuple[Array, Array]:
+        mean, log_std = self.gaussian(weights, obs, xp)
+        return gaussian.log_probability(action, mean, log_std, xp), gaussian.entropy(log_std, xp)

@@ -5,9 +5,8 @@ from typing import ClassVar
 
 import numpy as np
 
-from slc.algos import gaussian
 from slc.algos.adam import Adam, adam_state, clip_norm
-from slc.algos.networks import GaussianNetworks
+from slc.algos.networks import Perceptrons
 from slc.algos.ops import Array, Arrays, Ops
 
 ADAM_EPSILON = 1e-5
@@ -51,7 +50,7 @@ class PpoUpdate:
 
     METRICS: ClassVar[tuple[str, ...]] = ("LossV", "LossPi", "Entropy", "KL")
 
-    networks: GaussianNetworks
+    networks: Perceptrons
     clip_ratio: float
     entropy_coef: float
     max_grad_norm: float | None
@@ -62,10 +61,8 @@ class PpoUpdate:
     def __call__(self, state: Arrays, batch: Arrays, xp: Ops) -> tuple[Arrays, Arrays]:
         def objective(actor: Array, critic: Array) -> tuple[Array, tuple[Array, ...]]:
             weights = self.networks.weights("actor", actor, xp)
-            mean, log_std = self.networks.gaussian(weights, batch["obs"], xp)
-            log_prob = gaussian.log_probability(batch["action"], mean, log_std, xp)
+            log_prob, entropy = self.networks.likelihood(weights, batch["obs"], batch["action"], xp)
             log_ratio = log_prob - batch["log_prob"]
-            entropy = gaussian.entropy(log_std, xp)
             surrogate = clipped_objective(
                 xp.exp(log_ratio), batch["advantage"], self.clip_ratio, xp
             )

@@ -26,6 +26,7 @@ SLC_SAC: Preset = {
     "lr_decay_ref": "epoch",
     "normalize": False,
     "core": None,
+    "persistence": 0,
     "termination": "neutral",
     "keep_best": False,
 }
@@ -73,6 +74,7 @@ PAPER: Preset = {
     "bootstrap_time_limit": False,
     "normalize": False,
     "core": None,
+    "persistence": 0,
     "termination": "neutral",
     "keep_best": False,
 }

@@ -45,8 +45,7 @@ class SacUpdate:
         ) -> tuple[Array, Array]:
             """max Q(s, a) + α log π(a|s) for a ~ π, and log π. Entropy lowers the cost."""
             action, log_prob = self.networks.sample(actor, obs, noise, xp)
-            value = xp.max(self.networks.values(critic, obs, action, xp), axis=0)
-            return value + alpha * log_prob, log_prob
+            return self.networks.worst(critic, obs, action, xp) + alpha * log_prob, log_prob
 
         next_value, _ = soft_value(
             state["actor"], state["critic_target"], batch["next_obs"], batch["noise"][0]

@@ -8,6 +8,9 @@ import numpy as np
 from slc.algos.core import Core
 from slc.algos.ops import Arithmetic, Array
 
+WILD = 100.0
+"""A reading this many spreads from the others is taken for a glitch."""
+
 
 @dataclass(frozen=True)
 class Scaling:
@@ -72,12 +75,28 @@ class Moments:
     squares: Any = 0.0
 
     def including(self, rows: np.ndarray) -> "Moments":
-        rows = rows.astype(float)
+        rows = self._tamed(rows.astype(float))
         mean, count = rows.mean(0), self.count + len(rows)
         step = mean - self.mean
         between = step**2 * (self.count * len(rows) / count)
         squares = self.squares + np.square(rows - mean).sum(0) + between
         return Moments(count, self.mean + step * (len(rows) / count), squares)
+
+    def _tamed(self, rows: np.ndarray) -> np.ndarray:
+        """With glitches pulled in. One would set the spread for good, and so hide its signal."""
+        ordered, skipped = np.sort(rows, axis=0), min(len(rows) // 20 + 1, (len(rows) - 1) // 2)
+        low, high = ordered[skipped], ordered[-1 - skipped]
+        if self.count:  # too few rows cannot vouch for each other
+            std, (a, b) = (
+                np.sqrt(self.squares / self.count),
+                (low, high) if skipped else [self.mean] * 2,
+            )
+            low, high = np.minimum(a, self.mean - std), np.maximum(b, self.mean + std)
+        centre, spread = (low + high) / 2, (high - low) / 2
+        # The first change in a signal may be of any sensible size.
+        usual = np.where(spread > 0, spread, 1e4 * np.maximum(np.abs(centre), 1))
+        pulled = centre + np.sign(rows - centre) * (WILD / 10) * spread
+        return np.where(np.abs(rows - centre) > WILD * usual, pulled, rows)
 
 
 def float32_bounds(low: np.ndarray, high: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

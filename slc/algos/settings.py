@@ -5,6 +5,7 @@ The checks, the command line's flags, config.json and the settings page all deri
 
 import copy
 import dataclasses
+import math
 from collections.abc import Callable, Mapping
 from functools import cache
 from pathlib import Path
@@ -29,7 +30,7 @@ from slc.algos.fields import (
     bad_value,
 )
 from slc.algos.overriding import overlay
-from slc.errors import unknown
+from slc.errors import SettingsError, unknown
 
 MAX_ENVS = 1024
 INCIDENTAL = frozenset(
@@ -86,6 +87,11 @@ class Settings:
         "auto",
         "What the network corrects: the plant's lqr, its goal's action, or None. "
         "auto takes the first that the plant has.",
+    )
+    persistence: NonNegative | None = setting(
+        None,
+        "Steps over which exploration noise keeps its direction. "
+        "None: 0, unless the plant's signal gives no hint of where to go.",
     )
     gamma: Fraction = setting(0.98, _GAMMA)
     batch_size: Size = setting(128, _BATCH)
@@ -149,8 +155,8 @@ class Settings:
         """The factor that turns the critic's own output into what `agent.value` shows."""
         return cost_sign
 
-    def resolved(self, action_size: int) -> Self:
-        """These settings, with the choices made that depend on the number of actions."""
+    def resolved(self, action_size: int, combinations: int) -> Self:
+        """These settings, with the choices made that depend on the actions."""
         return self
 
 
@@ -168,13 +174,24 @@ class SacSettings(Settings):
     adaptive_temperature: bool = setting(True, "Learn α.")
     target_entropy: Number | None = setting(None, "Entropy that α steers to, over all actions.")
     entropy_per_action: Number = setting(-2.0, "Sets target_entropy when that is None.")
+    entropy_share: Annotated[Positive, Field(lt=1)] = setting(
+        0.3, "The same for discrete actions, as a share of a uniform choice's entropy."
+    )
     lr_alpha: NonNegative = setting(1e-2, "Learning rate of log α.")
     lr_alpha_final: NonNegative = setting(1e-10, _FINAL)
     lr_alpha_decay_type: Decay | None = setting(None, _DECAY)
 
-    def resolved(self, action_size: int) -> Self:
+    def resolved(self, action_size: int, combinations: int) -> Self:
+        most = math.log(combinations or 1)
         if self.target_entropy is not None:
+            if combinations > 1 and not 0 < self.target_entropy < most:
+                raise SettingsError(
+                    f"With {combinations} discrete actions the entropy lies between 0 and "
+                    f"{most:.3g}, so target_entropy={self.target_entropy} is out of reach."
+                )
             return self
+        if combinations:
+            return dataclasses.replace(self, target_entropy=self.entropy_share * most)
         return dataclasses.replace(self, target_entropy=self.entropy_per_action * action_size)
 
 
@@ -239,7 +256,7 @@ class PpoSettings(Settings):
     def value_sign(self, cost_sign: float) -> float:
         return 1.0 if self.rewards_decrease else -cost_sign
 
-    def resolved(self, action_size: int) -> Self:
+    def resolved(self, action_size: int, combinations: int) -> Self:
         if self.phi_scale is not None or not self.rewards_decrease:
             return self
         return dataclasses.replace(self, phi_scale=1.0)

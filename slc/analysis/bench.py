@@ -20,6 +20,7 @@ from slc.analysis.goals import target_for
 from slc.analysis.record import BLOCKS, Record
 from slc.analysis.target import Column, Target
 from slc.plants.adapter import AdaptedPlant
+from slc.plants.habits import probe_habits
 from slc.training.episodes import PlainController, Start, Stretch, play, simulation_for
 from slc.training.simulation import Simulation, without_noise
 
@@ -104,6 +105,8 @@ class Bench:
                 stack.enter_context(closing(AdaptedPlant(wrap(plant.env), owned=False)))
                 for plant in self.plants
             ]
+            for plant in plants:
+                plant.end_at(self.plant.ends_at)
             yield dataclasses.replace(self, plants=plants)
 
     def play(
@@ -211,6 +214,11 @@ class Bench:
 def bench_for(agent: Controllable, env: Any, episodes: int, criteria: Criteria) -> Iterator[Bench]:
     controller = as_controller(agent)
     with opened(controller, env, episodes) as (acts, plants):
+        ends_at = (
+            None if criteria.ends_at_goal else plants[0].ends_at or probe_habits(plants[0]).ends_at
+        )
+        for plant in plants:
+            plant.end_at(ends_at)
         steps = criteria.steps or max(2 * plants[0].max_steps, MIN_STEPS)
         cost_sign = plants[0].cost_sign(criteria.opt_type or controller.opt_type)
         yield Bench(controller, acts, plants, criteria, steps, cost_sign)

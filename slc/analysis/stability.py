@@ -19,6 +19,7 @@ from slc.analysis.motion import DOUBTS, FAILURES
 from slc.analysis.outcomes import HIDDEN_MEMORY, Outcomes, equilibrium_of, judge
 from slc.analysis.reasons import duration, named, story
 from slc.analysis.verdict import NOT_SHOWN, NOT_STABLE, STABLE, Finding, Stability
+from slc.plants.habits import about_its_end
 from slc.training.episodes import PlainController
 
 
@@ -213,7 +214,9 @@ CONDITIONS: tuple[Callable[[Bench, Outcomes], Iterable[Finding]], ...] = (
 def _notes(bench: Bench, outcomes: Outcomes) -> list[Finding]:
     notes, lengths = list(bench.target.notes), outcomes.lengths
     cut = ~outcomes.crashed & (lengths < bench.steps) & (not bench.criteria.ends_at_goal)
-    if cut.any():
+    if bench.plant.ends_at:
+        notes.append(about_its_end(bench.plant))
+    elif cut.any():
         notes.append(f"The plant cut {cut.sum()} episodes short of {bench.steps} steps.")
     if len(lengths) > 1 and (outcomes.first_obs == outcomes.first_obs[0]).all():
         notes.append("All episodes began with the same observation, so no other start was tried.")

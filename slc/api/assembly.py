@@ -1,7 +1,6 @@
 """Assembling a run's loop from its config."""
 
 import dataclasses
-import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -16,7 +15,7 @@ from slc.algos.update import Update
 from slc.backends import backend_part
 from slc.errors import SettingsError
 from slc.plants.adapter import AdaptedPlant
-from slc.plants.spaces import storage_dtype
+from slc.plants.spaces import combinations, is_discrete, storage_dtype
 from slc.plants.vector import Fleet
 from slc.runs.config import Config
 from slc.runs.keywords import CustomClass
@@ -86,15 +85,20 @@ def _first_scaling(config: Config) -> Scaling:
     make = Scaling.unfitted if settings.normalize else Scaling.identity
     sign = settings.value_sign(config.cost_sign)
     if config.core is None:
-        return dataclasses.replace(make(config.obs_size, *config.action_bounds), value_sign=sign)
+        scaling = make(config.obs_size, *config.action_bounds)
+        if is_discrete(config.action_space):  # the networks choose among the plant's own numbers
+            zeros = np.zeros_like(scaling.action_low)
+            scaling = dataclasses.replace(scaling, action_mean=zeros, action_scale=zeros + 1)
+        return dataclasses.replace(scaling, value_sign=sign)
     about = Scaling.about(config.core, config.built_in_networks().SPAN)
     return dataclasses.replace(about, value_sign=sign)
 
 
 def _check_sizes(config: Config, experience: Experience, updates: int) -> None:
     settings = config.settings
-    numbers = 2 * config.obs_size + 4 * math.prod(config.action_space.shape) + 8
+    numbers = 2 * config.obs_size + 4 * len(config.action_bounds[0]) + 8
     widths = sum(sum(sizes) for sizes in settings.hidden_sizes.values())
+    widths += 4 * combinations(config.action_space)
     require_memory(
         settings.batch_size * (updates * numbers * 24 + widths * 48),
         f"A block of {updates:,} updates on batches of {settings.batch_size:,}",

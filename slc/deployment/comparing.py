@@ -41,7 +41,16 @@ def probes_for(controller: Exportable) -> np.ndarray:
     finite = np.isfinite(actions_of(law, probes)).all((0, 2))
     if not finite.any():
         raise ExportError("This controller's actions are not finite, so it cannot be exported.")
+    if controller.interface.discrete:
+        finite &= _clear_of_switches(law, probes)
     return np.asarray(probes[:, finite])
+
+
+def _clear_of_switches(law: ControlLaw, probes: np.ndarray) -> np.ndarray:
+    """The runs whose choices do not hang on rounding, and so must come out exactly."""
+    actions, nudges = actions_of(law, probes), np.diag(1e-3 * probes.std((0, 1)))
+    moved = [actions_of(law, probes + nudge) for nudge in (*nudges, *-nudges)]
+    return np.asarray((np.array(moved) == actions).all((0, 1, 3)))
 
 
 def played(step: Step, first_memory: np.ndarray, probes: np.ndarray) -> np.ndarray:
@@ -61,7 +70,8 @@ def actions_of(law: ControlLaw, probes: np.ndarray) -> np.ndarray:
 
 def float32_slack(interface: Interface) -> np.ndarray:
     """What an action may be off by through its own rounding, at a tie between whole numbers too."""
-    return np.asarray(4 * _EPSILON * np.abs(interface.bounds).max(0) + 1e-20 + interface.whole)
+    rounded = interface.whole and not interface.discrete
+    return np.asarray(4 * _EPSILON * np.abs(interface.bounds).max(0) + 1e-20 + rounded)
 
 
 def share_off(got: np.ndarray, expected: np.ndarray, interface: Interface) -> float:

@@ -41,6 +41,8 @@ class Interface:
     """Whether actions are whole numbers."""
     reads_float32: bool = False
     """Whether the plant's own readings hold no more digits than float32 does."""
+    discrete: bool = False
+    """Whether actions are choices, so that the next whole number is no near miss."""
 
     @property
     def bounds(self) -> tuple[np.ndarray, np.ndarray]:

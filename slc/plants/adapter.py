@@ -6,7 +6,7 @@ import sys
 import sysconfig
 import traceback
 from dataclasses import replace
-from typing import Any, cast
+from typing import Any
 
 import gymnasium as gym
 import numpy as np
@@ -20,7 +20,14 @@ from slc.plants.description import Description
 from slc.plants.equations import Plant
 from slc.plants.regulation import Lqr
 from slc.plants.spaces import ActionFitter, check_spaces, field_names, flatten
-from slc.plants.wrappers import known_plant, layers, model_of, regulated
+from slc.plants.wrappers import (
+    actions_of,
+    known_plant,
+    layers,
+    model_of,
+    refuse_running_statistics,
+    regulated,
+)
 
 DEFAULT_TIME_LIMIT = 1000
 _PACKAGE_FOLDER = os.path.dirname(os.path.dirname(__file__)) + os.sep
@@ -56,9 +63,10 @@ class AdaptedPlant(gym.Env[np.ndarray, np.ndarray]):
             if not hasattr(env, space):
                 raise PlantError(f"{self.name} has no {space}.")
         self.plant_observation_space: Any = env.observation_space
-        self.plant_action_space: Any = env.action_space
-        check_spaces(env.observation_space, env.action_space)
-        self.fit = ActionFitter(cast(gym.spaces.Box, env.action_space))
+        self.plant_action_space: Any = actions_of(env)
+        check_spaces(env.observation_space, self.plant_action_space)
+        refuse_running_statistics(env)
+        self.fit = ActionFitter(self.plant_action_space)
         self.obs_size = gym.spaces.flatdim(env.observation_space)
         self.observation_space = gym.spaces.Box(-np.inf, np.inf, (self.obs_size,), np.float64)
         self.action_space = gym.spaces.Box(-np.inf, np.inf, self.fit.low.shape, np.float64)
@@ -72,6 +80,8 @@ class AdaptedPlant(gym.Env[np.ndarray, np.ndarray]):
         self._own_limit = own = min((limit for *_, limit in self._limits), default=None)
         self.has_time_limit = bool(max_steps or own)
         self.max_steps: int = max_steps or own or DEFAULT_TIME_LIMIT
+        self.ends_at: int | None = None
+        """The step at which the plant reports its own time limit as a termination."""
         self.raw: Any = None
         self.steps = 0
 
@@ -99,15 +109,27 @@ class AdaptedPlant(gym.Env[np.ndarray, np.ndarray]):
     def step_fitted(self, action: Any) -> tuple[np.ndarray, float, bool, bool, dict[str, Any]]:
         """`step`, for an action that has been through `fit`."""
         self.steps += 1
+        if self.fit.is_index:
+            action = int(action)
         try:
             obs, reward, terminated, truncated, info = self.env.step(action)
             signal = reward.item() if isinstance(reward, np.ndarray) else float(reward)
             if not math.isfinite(signal):
                 raise self._not_finite("reward", signal)
             ended = bool(truncated) or self.steps >= self.max_steps
+            if self.steps == self.ends_at:
+                # An episode that goes on shows that it was no time limit after all.
+                self.ends_at = self.ends_at if terminated else None
+                terminated, ended = False, ended or bool(terminated)
             return self._flat(obs), signal, bool(terminated), ended, info
         except Exception as error:
             raise self._explained(error, "step") from error
+
+    def end_at(self, step: int | None) -> None:
+        """From now on, take a termination at this step for a time limit."""
+        self.ends_at = step
+        if step and not self.has_time_limit:
+            self.max_steps, self.has_time_limit = step, True
 
     def close(self) -> None:
         """Close a plant that slc made. One that the user gave is left open, as it was."""

@@ -15,7 +15,8 @@ from slc.errors import PlantError
 from slc.plants import pendulum
 from slc.plants.base import CostPlant
 from slc.plants.parameters import changed, get_parameter
-from slc.plants.wrappers import Disturbance, layers
+from slc.plants.spaces import ActionFitter, is_discrete
+from slc.plants.wrappers import Disturbance, actions_of, layers
 
 Env = gym.Env[Any, Any]
 _STREAM = 0xD157
@@ -32,10 +33,10 @@ def can_exceed_limits(env: Env) -> bool:
 
 def _idle_action(env: Env) -> np.ndarray:
     """The plant's equilibrium action if it has one, or else the action nearest to zero."""
-    space: Any = env.action_space
+    space: Any = actions_of(env)
     known = isinstance(env.unwrapped, CostPlant) and can_exceed_limits(env)
     idle = getattr(env.unwrapped, "equilibrium_action", 0.0) if known else 0.0
-    return np.asarray(np.clip(idle, space.low, space.high).astype(space.dtype))
+    return ActionFitter(space)(np.ravel(np.broadcast_to(idle, space.shape)))
 
 
 class _Disturbance(Disturbance, RecordConstructorArgs):
@@ -60,7 +61,12 @@ class _Push(_Disturbance):
 
     def __init__(self, env: Env, **arguments: Any) -> None:
         super().__init__(env, **arguments)
-        space: Any = env.action_space
+        space: Any = actions_of(env)
+        if is_discrete(space):
+            raise PlantError(
+                f"{type(self).__name__} adds to an action, and those in {space} are choices. "
+                "Try a delay, sensor noise or a changed parameter."
+            )
         self.low, self.high = space.low, space.high
         self.plant: Any = env.unwrapped
         self.past_limits = can_exceed_limits(env)
@@ -144,7 +150,8 @@ class ActuatorDelay(_Disturbance):
     def step(self, action: Any) -> Any:
         self.waiting.append(np.array(action))
         due = len(self.waiting) > self.steps
-        return self.env.step(self.waiting.popleft() if due else self.idle.copy())
+        late = self.waiting.popleft() if due else self.idle.copy()
+        return self.env.step(int(late) if isinstance(action, int) else late)
 
 
 class ObservationNoise(_Disturbance):

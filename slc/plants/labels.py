@@ -9,7 +9,7 @@ import numpy as np
 from slc.deployment.exportable import Interface, Port
 from slc.models.signals import Signal, numbered
 from slc.plants.description import Description
-from slc.plants.spaces import action_bounds, is_whole
+from slc.plants.spaces import action_bounds, is_discrete, is_whole
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,7 @@ class Labels:
         )
 
     def interface(
-        self, title: str, observation_space: gym.Space[Any], action_space: gym.spaces.Box
+        self, title: str, observation_space: gym.Space[Any], action_space: gym.Space[Any]
     ) -> Interface:
         readings = gym.spaces.flatten_space(observation_space)
         assert isinstance(readings, gym.spaces.Box)
@@ -50,11 +50,12 @@ class Labels:
             None if self.goal_action is None else np.array(self.goal_action),
             is_whole(action_space),
             readings.dtype == np.float32,
+            is_discrete(action_space),
         )
 
 
 def _ports(
-    signals: tuple[Signal, ...], kind: str, space: gym.spaces.Box, limits: tuple[Any, ...] = ()
+    signals: tuple[Signal, ...], kind: str, space: gym.Space[Any], limits: tuple[Any, ...] = ()
 ) -> tuple[Port, ...]:
     low, high = action_bounds(space)
     if len(limits) == len(low):

@@ -29,6 +29,8 @@ class PlantSource:
         self.id = env.strip() if isinstance(env, str) else None
         env = env if self.id is None else find_plant(self.id)
         self.max_steps = max_steps
+        self.ends_at: int | None = None
+        """For each plant that is made from now on: see `AdaptedPlant.end_at`."""
         self.is_instance = isinstance(env, gym.Env)
         self.vectorization_mode = "async" if isinstance(env, AsyncVectorEnv) else "sync"
         self.keywords = kwargs = dict(env_kwargs or {})
@@ -66,11 +68,13 @@ class PlantSource:
                 "Each function of the vector environment should make a new plant at each call."
             )
         try:
-            return AdaptedPlant(env, self.max_steps, owned=not self.is_instance)
+            plant = AdaptedPlant(env, self.max_steps, owned=not self.is_instance)
         except PlantError:
             if isinstance(env, gym.Env) and not self.is_instance:
                 env.close()
             raise
+        plant.end_at(self.ends_at)
+        return plant
 
     def copies(self, count: int, first: AdaptedPlant | None = None) -> list[AdaptedPlant]:
         """This many separate plants, or just one if the source always gives the same plant."""

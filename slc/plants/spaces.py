@@ -1,5 +1,6 @@
 """Observation and action spaces: checking them, flattening their values, and storing them."""
 
+import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -9,14 +10,27 @@ from gymnasium import spaces
 from slc.errors import PlantError
 
 Space = spaces.Space[Any]
+MAX_COMBINATIONS = 256
+"""Of discrete actions. Each has outputs of its own in the networks, which must all be learned."""
 
 
 def check_spaces(observation_space: Space, action_space: Space) -> None:
     """Refuse what no algorithm here can train on."""
+    to_json(observation_space)
+    if is_discrete(action_space):
+        if (count := combinations(action_space)) > MAX_COMBINATIONS:
+            raise PlantError(
+                f"The action space {action_space!s:.80} has "
+                f"{f'{count:,}' if count < 10**12 else 'over a trillion'} combinations, and the "
+                f"limit is {MAX_COMBINATIONS}. Offer only the useful ones through a "
+                "gymnasium.ActionWrapper, or use a Box of integers if the values are levels."
+            )
+        return
     if not isinstance(action_space, spaces.Box) or action_space.dtype == bool:
         raise PlantError(
-            f"The action space is {action_space}, but slc needs continuous actions in a Box. "
-            "Wrap the plant in a gymnasium.ActionWrapper that maps a Box to its actions."
+            f"The action space is {action_space}, but slc needs a Box of numbers, Discrete, "
+            "MultiDiscrete or MultiBinary. Wrap the plant in a gymnasium.ActionWrapper that maps "
+            "one of those to its actions."
         )
     flags = action_space.bounded_below, action_space.bounded_above
     for side, flag, bound in zip(
@@ -29,23 +43,41 @@ def check_spaces(observation_space: Space, action_space: Space) -> None:
                 f"The {side} bound of action {int(np.argmin(bounded))} is infinite. "
                 "Give the action space the actuator's real, finite limits."
             )
-    to_json(observation_space)
 
 
-def action_bounds(space: spaces.Box) -> tuple[np.ndarray, np.ndarray]:
-    return space.low.astype(float).ravel(), space.high.astype(float).ravel()
+def action_bounds(space: Any) -> tuple[np.ndarray, np.ndarray]:
+    if isinstance(space, spaces.Box):
+        return space.low.astype(float).ravel(), space.high.astype(float).ravel()
+    if isinstance(space, spaces.MultiBinary):
+        return np.zeros(math.prod(space.shape)), np.ones(math.prod(space.shape))
+    low = np.ravel(space.start).astype(float)
+    return low, low + np.ravel(space.n if isinstance(space, spaces.Discrete) else space.nvec) - 1
 
 
-def is_whole(space: spaces.Box) -> bool:
-    return bool(np.issubdtype(space.low.dtype, np.integer))
+def is_discrete(space: Space) -> bool:
+    """Whether its actions are choices. A Box of integers holds amounts, which are rounded."""
+    return isinstance(space, spaces.Discrete | spaces.MultiDiscrete | spaces.MultiBinary)
+
+
+def combinations(space: Space) -> int:
+    """How many actions a discrete space has. Any other counts as 0."""
+    low, high = action_bounds(space)
+    return math.prod(map(int, high - low + 1)) if is_discrete(space) else 0
+
+
+def is_whole(space: Space) -> bool:
+    return bool(np.issubdtype(space.dtype, np.integer))
 
 
 class ActionFitter:
     """Fits flat actions to a space: clipped, rounded if need be, in its dtype and shape."""
 
-    def __init__(self, space: spaces.Box) -> None:
+    def __init__(self, space: Space) -> None:
         self.low, self.high = action_bounds(space)
-        self.whole, self.dtype, self.shape = is_whole(space), space.dtype, space.shape
+        self.whole, self.dtype, self.shape = is_whole(space), space.dtype, space.shape or ()
+        self.discrete = is_discrete(space)
+        self.is_index = isinstance(space, spaces.Discrete)
+        """Whether plants expect an `int`, which they may use as a key."""
 
     def __call__(self, action: np.ndarray) -> np.ndarray:
         fitted = np.minimum(np.maximum(action, self.low), self.high)

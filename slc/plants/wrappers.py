@@ -8,6 +8,7 @@ import gymnasium as gym
 import numpy as np
 from gymnasium import wrappers
 
+from slc.errors import PlantError
 from slc.models.model import Model
 from slc.models.tracing import trace
 from slc.plants import pendulum
@@ -49,6 +50,29 @@ def layers(env: Env) -> Iterator[Env]:
         yield env
         env = env.env
     yield env
+
+
+def actions_of(env: Env) -> gym.Space[Any]:
+    """The action space. `ClipAction` hides the actuator's bounds, so this looks beneath it."""
+    for layer in layers(env):
+        if isinstance(layer, wrappers.ClipAction):
+            return actions_of(layer.env)
+        if not isinstance(layer, gym.Wrapper) or isinstance(layer, gym.ActionWrapper):
+            break
+        if layer.action_space is not layer.env.action_space:
+            break
+    return env.action_space
+
+
+def refuse_running_statistics(env: Env) -> None:
+    for layer in layers(env):
+        keeps = any(type(value).__name__ == "RunningMeanStd" for value in vars(layer).values())
+        if keeps and getattr(layer, "update_running_mean", True):
+            raise PlantError(
+                f"{type(layer).__name__} scales by running statistics, which differ in each copy "
+                "of the plant and would be missing from an export. Remove it: slc scales "
+                "observations and rewards by itself, and keeps that scaling with the controller."
+            )
 
 
 def changes_nothing(wrapper: Env) -> bool:

@@ -76,6 +76,9 @@ class Layers(modules.Layers, nn.Module):
         stretch = distributions.AffineTransform(*squashed_to, cache_size=1)
         return distributions.TransformedDistribution(normal, [squash, stretch])
 
+    def new_categorical(self, logits: Tensor) -> Any:
+        return distributions.Categorical(logits=logits)
+
     def numpy_call(self, method: Any, obs: np.ndarray) -> Any:
         with torch.no_grad():
             return method(torch.tensor(obs, device=next(self.buffers()).device)).cpu().numpy()
@@ -85,8 +88,14 @@ class Layers(modules.Layers, nn.Module):
         getattr(self.get_submodule(owner), leaf).data.copy_(torch.tensor(value))
 
 
+class CategoricalActor(modules.CategoricalActor, Layers):
+    """The policy of any algorithm, for discrete actions."""
+
+
 class ActorCritic(modules.ActorCritic, Layers):
     """Its state_dict holds any core, in float64, under `core.`."""
+
+    categorical = CategoricalActor
 
     def _save_to_state_dict(self, destination: Any, prefix: str, keep_vars: bool) -> None:
         for name, value in self.core_arrays().items():

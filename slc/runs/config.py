@@ -37,7 +37,11 @@ from slc.registry import Algorithm, find_algorithm
 
 FORMAT = 1
 CONFIG = "config.json"
-ADDED_SETTINGS: dict[str, Any] = {"core": None}
+ADDED_SETTINGS: dict[str, Any] = {
+    "core": None,
+    "entropy_share": 0.3,
+    "persistence": 0.0,
+}
 """For each setting that older runs do not list, the value that they trained with in effect.
 
 Not its default, which may be tuned: an old run must act and resume as it did.
@@ -101,7 +105,7 @@ class Config:
     """The plant's id or "module:function", if it was given as one."""
     plant_name: str
     observation_space: Annotated[gym.Space[Any], _SPACE]
-    action_space: Annotated[gym.spaces.Box, _SPACE]
+    action_space: Annotated[gym.Space[Any], _SPACE]
     cost_sign: float
     """The factor that turns the plant's signal into a cost."""
     actor_critic: str | None = None
@@ -114,6 +118,10 @@ class Config:
     """The plant's own values of the keywords that `env_kwargs` overrode."""
     core: Annotated[Core, _as_json(Core.from_arrays, _stored_core)] | None = None
     labels: Labels = dataclasses.field(default_factory=Labels)
+    ends_at: int | None = None
+    """The step at which the plant reports its time limit as a termination."""
+    notes: tuple[str, ...] = ()
+    """What slc found out about the plant before training."""
 
     @property
     def obs_size(self) -> int:
@@ -153,10 +161,12 @@ class Config:
             )
         replaced = None if to_train else self.replaced_kwargs
         keywords = keywords_for(env, self.env, self.settings.env_kwargs, replaced)
-        return PlantSource(env, keywords, self.settings.max_ep_len)
+        source = PlantSource(env, keywords, self.settings.max_ep_len)
+        source.ends_at = self.ends_at if to_train or env == self.env else None
+        return source
 
     def built_in_networks(self) -> Perceptrons:
-        return self.algorithm.networks(self.settings, self.core, self.obs_size, *self.action_bounds)
+        return self.algorithm.networks(self.settings, self.core, self.obs_size, self.action_space)
 
 
 _adapter: Callable[[], TypeAdapter[Config]] = cache(lambda: TypeAdapter(Config))

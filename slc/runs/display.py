@@ -71,7 +71,8 @@ class Display:
             self.say(f"Resuming {what}, from step {first_step:,}")
         else:
             self.say(f"Training {what}")
-        self.say(_CORES[config.settings.core])
+        for line in (*config.notes, _CORES[config.settings.core]):
+            self.say(line)
         self.task = self.bar.add_task("", total=total, completed=first_step)
         with self.bar if self.live and first_step < total else nullcontext():
             yield

@@ -9,14 +9,17 @@ from slc.algos.fields import storable
 from slc.algos.settings import Settings
 from slc.errors import PlantError, SettingsError
 from slc.plants.adapter import AdaptedPlant
+from slc.plants.habits import about_its_end, probe_habits
 from slc.plants.phi import choose_phi, sample_of
 from slc.plants.source import PlantSource
-from slc.plants.spaces import to_json
+from slc.plants.spaces import combinations, to_json
 from slc.plants.wrappers import labels_of
 from slc.registry import Algorithm
 from slc.runs.config import Config
 from slc.runs.keywords import CustomClass
 from slc.training.cores import core_for
+
+_PERSISTENCE = 20.0
 
 
 def configure(
@@ -29,6 +32,9 @@ def configure(
     start: Config | None = None,
 ) -> Config:
     """Make the choices that were left to us. `start` is the run whose weights are borrowed."""
+    if custom is not None and plant.fit.discrete:
+        raise SettingsError(f"A custom network needs continuous actions, which {plant.name} lacks.")
+    settings, notes = _suited(settings, source, plant)
     if algorithm.family.needs_model:
         _require_goal(algorithm, plant)
         # Its critic is built about the goal, so the least that it can have is that.
@@ -39,9 +45,6 @@ def configure(
     chosen: dict[str, Any] = {"core": core and core.kind}
     if settings.seed is None:
         chosen["seed"] = secrets.randbelow(2**31)
-    if settings.termination is None:
-        is_cost = plant.has_known_cost or settings.opt_type == "minimize" or settings.is_lyapunov
-        chosen["termination"] = "failure" if is_cost else "neutral"
     if algorithm.needs_phi(settings):
         chosen["phi"] = choose_phi(settings.given_phi, plant)
     elif settings.given_phi is not None:
@@ -51,7 +54,9 @@ def configure(
     return Config(
         algorithm,
         backend,
-        dataclasses.replace(settings, **chosen).resolved(len(plant.fit.low)),
+        dataclasses.replace(settings, **chosen).resolved(
+            len(plant.fit.low), combinations(plant.plant_action_space)
+        ),
         env=source.id,
         plant_name=plant.name,
         observation_space=plant.plant_observation_space,
@@ -63,7 +68,35 @@ def configure(
         core=core,
         replaced_kwargs=source.replaced,
         labels=labels_of(plant.env),
+        ends_at=plant.ends_at,
+        notes=tuple(notes),
     )
+
+
+def _suited(
+    settings: Settings, source: PlantSource, plant: AdaptedPlant
+) -> tuple[Settings, list[str]]:
+    """The settings with what an ending means and how to explore, and what the user should know."""
+    is_cost = plant.has_known_cost or settings.opt_type == "minimize" or settings.is_lyapunov
+    termination = settings.termination or ("failure" if is_cost else "neutral")
+    persistence, notes = settings.persistence, []
+    if settings.termination != "neutral" or persistence is None:
+        habits = probe_habits(plant)
+        # A task that shows its clock may be meant to end, with a last reward and no future.
+        is_meant = settings.termination == "neutral" or (termination == "neutral" and habits.clock)
+        if habits.ends_at and not is_meant:
+            source.ends_at = habits.ends_at
+            plant.end_at(habits.ends_at)
+            notes.append(about_its_end(plant))
+        if persistence is None and habits.gives_no_hint:
+            persistence = _PERSISTENCE
+            notes.append(
+                f"The signal of {plant.name} does not change with its state, so exploration "
+                f"keeps its direction (persistence={persistence:g})."
+            )
+    return dataclasses.replace(
+        settings, termination=termination, persistence=persistence or 0.0
+    ), notes
 
 
 def _require_goal(algorithm: Algorithm, plant: AdaptedPlant) -> None:

@@ -103,6 +103,11 @@ class Layers(modules.Layers, keras.Model):
         squash = bijectors.Chain([bijectors.Shift(centre), bijectors.Scale(half), bijectors.Tanh()])
         return tfp.distributions.TransformedDistribution(normal, squash)
 
+    def new_categorical(self, logits: tf.Tensor) -> Any:
+        import tensorflow_probability as tfp
+
+        return tfp.distributions.Categorical(logits=logits)
+
     def numpy_call(self, method: Any, obs: np.ndarray) -> Any:
         return method(tf.constant(obs)).numpy()
 
@@ -113,8 +118,14 @@ class Layers(modules.Layers, keras.Model):
         node.assign(value.T)
 
 
+class CategoricalActor(modules.CategoricalActor, Layers):
+    """The policy of any algorithm, for discrete actions."""
+
+
 class ActorCritic(modules.ActorCritic, Layers):
     """Its file of weights holds any core, in float64, as the model's own variables."""
+
+    categorical = CategoricalActor
 
     def __delattr__(self, name: str) -> None:
         self._tracker.untrack(getattr(self, name))  # or Keras would go on loading weights into it

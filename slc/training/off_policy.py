@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from slc.algos.categorical import CategoricalNetworks
 from slc.algos.networks import Actor
 from slc.algos.ops import numpy_ops
 from slc.algos.settings import SacSettings
@@ -31,9 +32,11 @@ class OffPolicyLoop(SteppingLoop[SacSettings]):
             return super().behaviour(until)
         centre, half = self.frame.reach(numpy_ops)
         low, high = centre - half, centre + half
-        shape = (self.experience.plants, len(self.scaling.action_low))
+        uniform = self.noise.shares(self.rng, self.action_shape, self.settings.persistence or 0.0)
         end = min(until, self.settings.start_steps)
-        return end, lambda *_: low + (high - low) * self.rng.random(shape)
+        if isinstance(self.networks, CategoricalNetworks):
+            return end, lambda *_: np.minimum(np.floor(low + (high - low + 1) * uniform()), high)
+        return end, lambda *_: low + (high - low) * uniform()
 
     def rates(self) -> dict[str, float]:
         return super().rates() | ({} if self.settings.adaptive_temperature else {"lr_alpha": 0.0})

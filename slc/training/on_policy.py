@@ -5,8 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from slc.algos import gaussian
-from slc.algos.networks import GaussianNetworks
+from slc.algos.networks import Perceptrons
 from slc.algos.ops import Arrays, numpy_ops
 from slc.algos.ppo import accumulate, td_residuals
 from slc.algos.settings import PpoSettings
@@ -16,7 +15,7 @@ from slc.training.stepping import SteppingLoop
 class OnPolicyLoop(SteppingLoop[PpoSettings]):
     """Plain PPO. Values here are sums of rewards, in the plant's units."""
 
-    networks: GaussianNetworks
+    networks: Perceptrons
 
     @staticmethod
     def capacity(settings: PpoSettings) -> int:
@@ -38,7 +37,7 @@ class OnPolicyLoop(SteppingLoop[PpoSettings]):
         rows = self.absorb()
         obs, action = _flat(rows["obs"]), _flat(rows["action"])
         weights = self.networks.weights("actor", self.state["actor"], numpy_ops)
-        acted = self.networks.gaussian(weights, behaviour.features(obs, numpy_ops), numpy_ops)
+        seen = behaviour.features(obs, numpy_ops)
         reward = self._rewards(rows)
         if not settings.bootstrap_time_limit:
             rows["terminated"] = rows["terminated"] | rows["truncated"]
@@ -46,7 +45,7 @@ class OnPolicyLoop(SteppingLoop[PpoSettings]):
         rollout = {
             "obs": self.features(obs),
             "action": action,
-            "log_prob": gaussian.log_probability(action, *acted, numpy_ops),
+            "log_prob": self.networks.likelihood(weights, seen, action, numpy_ops)[0],
             "advantage": _flat(advantage - advantage.mean()) / (advantage.std() or 1.0),
             "target": _flat(target) / self.scaling.value_scale,
         }

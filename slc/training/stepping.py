@@ -2,6 +2,7 @@
 
 import math
 import threading
+from collections.abc import Callable
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
@@ -9,9 +10,10 @@ import numpy as np
 
 from slc.algos.networks import Actor
 from slc.algos.ops import Arrays, numpy_ops
-from slc.algos.scaling import Moments
+from slc.algos.scaling import WILD, Moments
 from slc.algos.settings import S
 from slc.training.collector import Collector, Tally
+from slc.training.exploration import Noise
 from slc.training.failure import FailureCharge
 from slc.training.loop import Loop
 
@@ -21,6 +23,7 @@ class SteppingLoop(Loop[S]):
     collector: Collector
     moments: Moments = field(default_factory=Moments)
     failure: FailureCharge = field(default_factory=FailureCharge)
+    noise: Noise = field(default_factory=Noise)
 
     def learn(self) -> None:
         """Run the block that is due, and move `counters.learned_at` on."""
@@ -48,9 +51,21 @@ class SteppingLoop(Loop[S]):
 
     def behaviour(self, until: int) -> tuple[int, Actor]:
         """The step (at most `until`) to explore up to, and an actor that draws its own noise."""
-        actor, normal = self.networks.actor(self.state["actor"]), self.rng.standard_normal
-        shape = (self.experience.plants, len(self.scaling.action_low))
-        return until, lambda obs, _, xp: actor(obs, normal(shape), xp)
+        actor, normal = self.networks.actor(self.state["actor"]), self.normal()
+        return until, lambda obs, _, xp: actor(obs, normal(), xp)
+
+    @property
+    def action_shape(self) -> tuple[int, int]:
+        return self.experience.plants, len(self.scaling.action_low)
+
+    def normal(self) -> Callable[[], np.ndarray]:
+        """Gives the exploration noise of each step in turn."""
+        return self.noise.source(self.rng, self.action_shape, self.settings.persistence or 0.0)
+
+    def features(self, obs: np.ndarray) -> np.ndarray:
+        """A glitch stays in the buffer, where it must not swamp the batches that it is in."""
+        features = super().features(obs)
+        return np.clip(features, -WILD, WILD, features) if self.settings.normalize else features
 
     def owed(self, rows: Arrays) -> np.ndarray:
         """Each step's cost, or on termination the failure's, if that is charged for."""
@@ -100,6 +115,7 @@ class SteppingLoop(Loop[S]):
         return super().snapshot() | {
             "moments": asdict(self.moments),
             "failure": asdict(self.failure),
+            "noise": asdict(self.noise),
             "tally": asdict(self.collector.tally),
         }
 
@@ -107,4 +123,5 @@ class SteppingLoop(Loop[S]):
         super().restore(snapshot)
         self.moments = Moments(**snapshot["moments"])
         self.failure = FailureCharge(**snapshot["failure"])
+        self.noise = Noise(**snapshot.get("noise", {}))
         self.collector.tally = Tally(**snapshot["tally"])

@@ -3,7 +3,7 @@
 import gymnasium as gym
 import numpy as np
 import pytest
-from gymnasium.spaces import Box, Dict, Discrete, Text
+from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, Text
 from gymnasium.wrappers import RecordEpisodeStatistics, TimeLimit, TransformReward
 
 import slc
@@ -128,7 +128,11 @@ def four_values(plant, result):
 @pytest.mark.parametrize(
     ("make", "message"),
     [
-        (lambda: Probe(actions=Discrete(3)), r"Discrete\(3\).*ActionWrapper"),
+        (lambda: Probe(actions=Dict(a=Discrete(3))), r"Discrete\(3\).*ActionWrapper"),
+        (lambda: Probe(actions=MultiBinary(9)), "512 combinations, and the limit is 256"),
+        (lambda: Probe(actions=MultiBinary(5000)), "over a trillion combinations"),
+        (lambda: gym.wrappers.NormalizeObservation(Probe()), "slc scales .* by itself"),
+        (lambda: TimeLimit(gym.wrappers.NormalizeReward(Probe()), 5), "NormalizeReward scales"),
         (lambda: Probe(actions=Box(0, np.float32([1, np.inf]))), "upper bound of action 1 is inf"),
         (lambda: Probe(actions=Box(np.finfo("f").min, 0, (1,))), "lower bound of action 0 is inf"),
         (lambda: Probe(Text(4)), "no fixed size"),

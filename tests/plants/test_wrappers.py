@@ -116,7 +116,6 @@ def test_a_wrapper_that_records_wants_real_episodes():
         Blinds,
         Meddles,
         FixesTheStart,
-        wrappers.NormalizeReward,
         lambda env: wrappers.RescaleAction(env, np.float32(-1), np.float32(1)),
         lambda env: wrappers.ClipReward(env, -1e9, 1e9),
         lambda env: wrappers.TransformObservation(env, lambda obs: 2 * obs, None),
