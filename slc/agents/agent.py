@@ -63,9 +63,7 @@ class Agent:
         """The action for one of the plant's observations, or the actions for a batch."""
         rows, single = self._rows(obs)
         actions = self._fit(self.policy(rows, deterministic))
-        if single and self._fit.is_index:
-            return actions[0]  # type: ignore[no-any-return]
-        return actions[0, ...] if single else actions
+        return actions[0 if self._fit.is_index else (0, ...)] if single else actions
 
     def get_action(self, obs: Any, deterministic: bool = False) -> np.ndarray:
         """`act` under stable-learning-control's name and default."""

@@ -29,7 +29,8 @@ def trace(
     plant: AdaptedPlant, seed: int, act: Callable[[np.ndarray], np.ndarray | None], steps: int
 ) -> Trace:
     """Play for at most `steps`, or until `act` gives None. The actions are those applied."""
-    obs, actions, signals, terminated = [plant.reset(seed=seed)[0]], [], [], False
+    obs, actions, signals = [plant.reset(seed=seed)[0]], [], list[float]()
+    terminated = False
     while len(signals) < steps and (wanted := act(obs[-1])) is not None:
         actions.append(plant.fit(wanted).astype(float).ravel())
         seen, signal, terminated, truncated, _ = plant.step(wanted)

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 
@@ -22,15 +21,16 @@ class Noise:
         self, rng: np.random.Generator, shape: tuple[int, int], persistence: float
     ) -> Source:
         """Each draw on its own is standard normal, so a policy keeps its distribution."""
-        fresh = partial(rng.standard_normal, shape)
         if not persistence:
-            return fresh
+            return lambda: rng.standard_normal(shape)
         kept = math.exp(-1 / persistence)
 
         def draw() -> np.ndarray:
-            last = self.last
-            self.last = fresh() if last is None else kept * last + math.sqrt(1 - kept**2) * fresh()
-            return self.last
+            new = rng.standard_normal(shape)
+            if self.last is not None:
+                new = kept * self.last + math.sqrt(1 - kept**2) * new
+            self.last = new
+            return new
 
         return draw
 
@@ -39,6 +39,6 @@ class Noise:
     ) -> Source:
         """The same, but uniform from 0 to 1."""
         if not persistence:
-            return partial(rng.random, shape)
+            return lambda: rng.random(shape)
         normal = self.source(rng, shape, persistence)
         return lambda: 0.5 + 0.5 * numpy_ops.erf(normal() * math.sqrt(0.5))
