@@ -18,7 +18,8 @@ from slc.analysis.equilibrium import LoopMap
 from slc.analysis.evaluation import opened
 from slc.analysis.goals import target_for
 from slc.analysis.record import BLOCKS, Record
-from slc.analysis.target import Column, Target
+from slc.analysis.references import with_references
+from slc.analysis.target import Target
 from slc.plants.adapter import AdaptedPlant
 from slc.plants.habits import probe_habits
 from slc.training.episodes import PlainController, Start, Stretch, play, simulation_for
@@ -72,7 +73,14 @@ class Bench:
         target = target_for(self.plant, self.simulation, self.criteria, self.cost_sign)
         if isinstance(self.acts, PlainController):  # it may dither
             target = dataclasses.replace(target, may_be_noisy=True)
-        return self._with_references(target) if target.rests_on_cost else target
+        if not target.rests_on_cost:
+            return target
+
+        def trial(acts: ControlLaw | PlainController) -> Record:
+            return self._play(acts, target, [Start(0)], self.steps).record.of(np.array([0]))
+
+        with without_noise(self.plants):
+            return with_references(target, self.acts, trial)
 
     @cached_property
     def loop(self) -> LoopMap | None:
@@ -169,45 +177,6 @@ class Bench:
             turns[:, angles] = np.nan_to_num(np.round(record.recent[-1][:, angles] / (2 * np.pi)))
             record.shift(-2 * np.pi * turns)
         return played
-
-    @np.errstate(all="ignore")
-    def _with_references(self, target: Target) -> Target:
-        """Mark the observations that a simulator shows a moving reference in, without saying so.
-
-        Those move alike under any action, while the others move with them at almost no cost.
-        """
-        with without_noise(self.plants):
-            own = self._play(self.acts, target, [Start(0)], self.steps).record
-            if own.lengths[0] < max(MIN_STEPS, self.steps // 10):
-                return target
-            own = own.of(np.array([0]))
-            swing, cost = own.swing(0.5, 1)[0], own.mean(0.5, 1)[0, -1]
-            moving = target.readings & ~target.free & (swing > 0.25 * own.swing(0, 1)[0])
-            if moving.sum() < 2 or not cost < target.scale[-1]:
-                return target
-            action = own.mean(0.5, 1)[0, target.actions]
-            held = self._play(PlainController(lambda _: action), target, [Start(0)], self.steps)
-        other = held.record.of(np.array([0]))
-        shared = min(len(own.sample), len(other.sample))
-        alike = (own.sample[:shared, 0] == other.sample[:shared, 0]).all(axis=0)
-        outside = np.flatnonzero(moving & alike).tolist()
-        helps = held.terminated[0] or not other.mean(0.5, 1)[0, -1] < 10 * cost
-        if not (len(outside) and helps and (moving & ~alike).any()):
-            return target
-        first, names = target.actions.start, [target.columns[i].signal for i in outside]
-
-        def read(stretch: Stretch) -> np.ndarray:
-            seen = target.read(stretch)
-            return np.concatenate([seen, seen[..., outside]], axis=-1)
-
-        added = [Column(name, "reference") for name in names]
-        note = f"No action moves {', '.join(s.name for s in names)}, so it is taken as a reference."
-        return dataclasses.replace(
-            target,
-            columns=[*target.columns[:first], *added, *target.columns[first:]],
-            read=read,
-            notes=[*target.notes, note],
-        )
 
 
 @contextmanager

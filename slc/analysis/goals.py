@@ -47,8 +47,11 @@ class _Probe(NamedTuple):
 def target_for(
     plant: AdaptedPlant, simulation: Simulation | None, criteria: Criteria, cost_sign: float
 ) -> Target:
-    with without_noise([plant]):
-        probe = _probe(plant, cost_sign)
+    target = _from_equations(simulation, criteria) if simulation else None
+    probe = _Probe(np.zeros(0), [], 0, 0)
+    if target is None or criteria.cost_share:
+        with without_noise([plant]):
+            probe = _probe(plant, cost_sign)
     names = plant.description.inputs
     if len(names) != len(plant.fit.low) or simulation is None:
         names = numbered("action", len(plant.fit.low))
@@ -57,7 +60,6 @@ def target_for(
         for name, low, high in zip(names, plant.fit.low, plant.fit.high, strict=True)
     ]
     last.append(Column(Signal("the cost"), "cost", probe.cost))
-    target = simulation and _from_equations(simulation, criteria)
     target = target or _from_simulator(plant, simulation, probe, criteria)
     return dataclasses.replace(
         target, columns=[*target.columns, *last], cost_floor=1e-12 * probe.largest_cost
@@ -185,7 +187,7 @@ def _from_simulator(
 
     at_rest = not (count or spread.any() or probe.cost) and criteria.cost_tolerance is None
     unseen = (
-        "Only the tracked quantities have a known goal; the other observations must come to rest."
+        "Only the tracked quantities have a known goal, so an offset in another can pass."
         if count
         else "Only the cost shows where the goal is, so an offset that it hardly weighs can pass."
     )

@@ -71,6 +71,8 @@ class Endings:
     def worst(self, kind: str) -> int:
         """The episode that has the most of this fault."""
         rows = np.flatnonzero(self.among(kind))
+        if kind in DOUBTS:  # only some may have been followed to the end
+            rows = rows[self.steps[rows] == self.steps[rows].max()]
         sizes = np.nan_to_num(self.size[rows, self.signal[rows]], nan=1)
         shares = np.abs(self.amount[rows]) / np.where(sizes > 0, sizes, 1)
         return int(rows[np.nan_to_num(shares).argmax()])
@@ -170,7 +172,7 @@ def _motion(
     early, middle, late = (record.swing(end / 2, end) for end in (0.25, 0.5, 1))
     endless = is_last & _about(middle, early) & _about(late, middle)
     fading = (swings[1:] < 0.995 * swings[:-1]).all(axis=0) & ~endless
-    one_way = np.abs(record.mean(0.9, 1) - record.mean(0.5, 0.6)) > 0.6 * late
+    one_way = _one_way(record)
     growing = one_way | (swings[1:] > 1.01 * swings[:-1]).all(axis=0)
 
     small = swing <= (_NEARLY_CALM if is_last else _CALM) * size
@@ -179,8 +181,15 @@ def _motion(
     # A saturated actuator moves the plant towards its goal at a pace that does not fade.
     far = np.array([record.distance(0, end - 0.2, end) for end in ends])
     closing = (far[1:] < far[:-1]).all(axis=0) & (far[-1] > allowed) & one_way & ~dying
+    closing &= ~(target.angles & (far[0] > 2 * np.pi))  # it spins
     on_its_way = one_way & closing.any(axis=1, keepdims=True)
     return _Motion(calm, ~(calm | dying | fading | on_its_way) & (late >= 0.9 * middle), growing)
+
+
+def _one_way(record: Record) -> np.ndarray:
+    return np.asarray(
+        np.abs(record.mean(0.9, 1) - record.mean(0.5, 0.6)) > 0.6 * record.swing(0.5, 1)
+    )
 
 
 def _about(later: np.ndarray, earlier: np.ndarray) -> np.ndarray:
@@ -189,7 +198,10 @@ def _about(later: np.ndarray, earlier: np.ndarray) -> np.ndarray:
 
 def _offsets(record: Record, target: Target, noisy: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Each final mean, and how much of it may be noise or what is left of the transient."""
-    error, unsure = record.mean(), 3 * record.swing()
+    late = record.swing(0.5, 1)
+    # A power of the time has the most left: it falls by the same factor whenever the time doubles.
+    factor = np.fmin(late / record.swing(0.25, 0.5), 0.95) * _one_way(record)
+    error, unsure = record.mean(), np.maximum(3 * record.swing(), 2 * late * factor / (1 - factor))
     if len(rows := np.flatnonzero(noisy.any(axis=1))):
         pool = record.of(rows)
         means, spread = pool.mean(0.5, 1), rms(pool.deviation(0.5, 1))

@@ -52,6 +52,8 @@ def noise_in(record: Record, moving: np.ndarray, readings: np.ndarray, actions: 
     noise.may_explain[alike] = np.where(
         trend <= _LEVEL, memory <= _REMEMBERED, (trend <= _RAMP) | is_slowing
     )
+    steps = np.diff(pool.wander(), axis=0)
+    noise.may_explain[alike] &= (steps > 0).any(axis=0) & (steps < 0).any(axis=0)
     return noise
 
 

@@ -196,7 +196,8 @@ def _what_remains(bench: Bench, outcomes: Outcomes) -> list[Finding]:
         texts.append(f"The largest final error is {largest(endings.rest, errors)}.")
     if target.aimed[-1]:
         final, allowed = endings.rest[good, -1].mean(), target.cost_tolerance
-        texts.append(f"The mean cost ends at {final:.3g}. An offset may cost {allowed:.3g}.")
+        rest = ", and noise or a moving reference explains the rest" * bool(final > allowed)
+        texts.append(f"The mean cost ends at {final:.3g}: {allowed:.3g} is allowed{rest}.")
     if outcomes.jitter[good].any():
         moved = largest(outcomes.jitter, ~target.of_kind("cost", "reference"))
         texts.append(f"Noise adds a root mean square of up to {moved}.")

@@ -44,3 +44,20 @@ class Halving(gym.Env):
         if self.noise:
             self.x += self.np_random.normal(0, self.noise)
         return np.array([self.x]), self.sign * self.x**2, self.fails and self.t == 2, False, {}
+
+
+class _Opaque(gym.Env):
+    def __init__(self, plant):
+        self.plant = plant
+        self.observation_space, self.action_space = plant.observation_space, plant.action_space
+
+    def reset(self, *, seed=None, options=None):
+        return self.plant.reset(seed=seed, options=options)[0], {}
+
+    def step(self, action):
+        return *self.plant.step(action)[:3], False, {}
+
+
+def hidden(plant):
+    """As a user's own simulator would be: with no equations, and nothing in `info`."""
+    return gym.wrappers.TimeLimit(_Opaque(plant), plant.unwrapped.max_steps)

@@ -7,10 +7,14 @@ import pytest
 from click.testing import CliRunner
 
 import slc
+from slc.analysis.criteria import Criteria
+from slc.analysis.ledger import read_ledger
 from slc.api.until_stable import UntilStable
 from slc.cli import main
 from tests.analysis.loops import Halving
 from tests.short_runs import short_run
+
+RELEASED = Path(__file__).parents[1] / "runs/format_1/latc_saved/stability.json"
 
 
 class Deaf(Halving):
@@ -95,3 +99,26 @@ def test_the_command_checks_a_run_by_the_criteria_that_it_was_trained_to():
         short_run(until="stable", criteria={"cost_share": 1e-6}, out="run")
     result = CliRunner().invoke(main, ["check", "run", "--json", "--episodes", "3"])
     assert json.loads(result.output)["criteria"]["cost_share"] == 1e-6
+
+
+@pytest.mark.parametrize(("plant", "passes"), [(Deaf, True), (lambda: Deaf(doomed=1), False)])
+@pytest.mark.filterwarnings("ignore:The run ended", "ignore:The plant has changed")
+def test_a_pass_under_the_released_check_is_checked_again(plant, passes):
+    train(Deaf)
+    released = json.loads(RELEASED.read_text(encoding="utf-8"))
+    released |= {"stable": True, "looks": record()["looks"]}
+    Path("run/stability.json").write_text(json.dumps(released))
+    ledger = read_ledger(Path("run"))
+    assert (ledger.stable, ledger.criteria, len(ledger.looks)) == (False, Criteria(), 1)
+    assert slc.resume("run", env=plant).stable == passes
+    assert (record()["stable"], len(record()["looks"])) == (passes, 1 + passes)
+
+
+def test_a_specification_is_kept_with_the_run_and_fails_the_command():
+    short_run(
+        env="slc/CartPoleCost-v1", until="stable", criteria={"overshoot": {"x": 1}}, out="run"
+    )
+    assert read_ledger(Path("run")).criteria.overshoot == {"x": 1}
+    for flag, code in (("x=60", 0), ("x=2, θ=60", 3)):
+        result = CliRunner().invoke(main, ["check", "run", "--settling-time", flag])
+        assert (result.exit_code, "(2 s is" in result.output) == (code, bool(code))
