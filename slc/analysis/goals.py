@@ -133,10 +133,9 @@ def _from_simulator(
         for row in zip(names, ["observation"] * len(names), spread, level, least, strict=True)
     ]
 
-    # A plant's own reference is among its observations, or is its goal, which may be unknown.
-    shown = "reference" in [name.name for name in names] and simulation is not None
-    reports = (simulation is None or shown) and not (
-        known.states and known.goal is None and not shown
+    # One of slc's plants reports its equilibrium as the reference even if that is not its goal.
+    reports = (
+        not known.states or known.goal is not None or Signal("reference") in known.observations
     )
     has_info = reports and all(len(info) == len(TRACKING) for info in probe.infos)
     by_angle = is_pendulum(plant.env) and not has_info

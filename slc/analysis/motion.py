@@ -183,7 +183,8 @@ def _motion(
     closing = (far[1:] < far[:-1]).all(axis=0) & (far[-1] > allowed) & one_way & ~dying
     closing &= ~(target.angles & (far[0] > 2 * np.pi))  # it spins
     on_its_way = one_way & closing.any(axis=1, keepdims=True)
-    return _Motion(calm, ~(calm | dying | fading | on_its_way) & (late >= 0.9 * middle), growing)
+    lasting = ~(calm | dying | fading | on_its_way) & (late >= 0.9 * middle)
+    return _Motion(calm, lasting, growing & (one_way | (swing > 1.5 * swings[0])))
 
 
 def _one_way(record: Record) -> np.ndarray:

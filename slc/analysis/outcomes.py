@@ -110,8 +110,9 @@ class _Inquiry:
         with without_noise(bench.plants):
             played = bench.play(starts, steps, self.blocks)
             endings = self._look(starts, played, steps, is_last=not longer)
-            negative = bench.target.aimed[-1] and (played.record.low[..., -1] < 0).any()
-            if not (negative or bench.target.obstacle):
+            least = np.fmin.reduce(played.record.low[..., -1], axis=0)
+            least[played.terminated & ~self._crashed(played)] = 0  # arriving is enough
+            if not ((bench.target.aimed[-1] and (least < 0).any()) or bench.target.obstacle):
                 self._settle(starts, endings, longer)
         jitter = np.zeros_like(endings.rest)
         if noises_of(bench.plant):
@@ -126,7 +127,7 @@ class _Inquiry:
             final[rows] = part.mean()[:, -1]
         return Outcomes(
             *(starts, endings, crashed, record.lengths, played.first_cost, final, cost.sum(axis=0)),
-            np.fmin.reduce(record.low[..., -1], axis=0),
+            least,
             *(played.first_obs, played.last_obs, jitter, curve[~np.isnan(curve)], record.stride),
             self.equilibrium,
         )

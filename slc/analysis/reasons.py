@@ -42,7 +42,7 @@ def story(bench: Bench, outcomes: Outcomes, episode: int) -> tuple[str, str]:
         return f"{name} rests {size} from where it does in other episodes", ""
     if kind == "offset":
         side = "above" if amount > 0 else "below"
-        advice = _against_an_offset(bench, endings.rest[episode])
+        advice = _against_an_offset(bench, outcomes, endings.rest[episode])
         return f"{name} settles {size} {side} its goal{limit}", advice
     if kind == "slow" and endings.steps[episode] < bench.steps:
         advice = "The plant ends its episodes itself. Let it run for longer."
@@ -100,7 +100,7 @@ def _passed_limit(bench: Bench, last: np.ndarray) -> str:
     return "the episode terminates or overflows"
 
 
-def _against_an_offset(bench: Bench, rest: np.ndarray) -> str:
+def _against_an_offset(bench: Bench, outcomes: Outcomes, rest: np.ndarray) -> str:
     target, fit = bench.target, bench.plant.fit
     actions = rest[target.actions]
     margin = 1e-3 * (fit.high - fit.low)
@@ -110,6 +110,8 @@ def _against_an_offset(bench: Bench, rest: np.ndarray) -> str:
             f"{signal.name} rests at its limit of {signal.amount(actions[i])}, so the actuator is "
             "too weak for this goal, or for this way of getting there."
         )
+    if outcomes.good.any() and outcomes.equilibrium is not None and not target.constant:
+        return "Other starts reach the goal, so the loop has more than one resting point."
     advice = "Integral action removes an offset."
     if bench.controller.config is not None and bench.controller.regulator is None:
         advice = (

@@ -148,9 +148,9 @@ def _starts(
 
 
 def _faults(bench: Bench, outcomes: Outcomes) -> list[Finding]:
-    """For each kind, its worst episode."""
+    """For each kind, its worst episode. The commonest kind comes first."""
     endings, findings = outcomes.endings, []
-    for kind in FAILURES + DOUBTS:
+    for kind in sorted(FAILURES + DOUBTS, key=lambda kind: -endings.among(kind).sum()):
         if len(rows := np.flatnonzero(endings.among(kind))):
             worst = endings.worst(kind)
             clause, advice = story(bench, outcomes, worst)

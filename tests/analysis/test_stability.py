@@ -273,3 +273,8 @@ def test_a_method_of_a_controller_with_memory_is_reset_like_the_controller():
     # x' = x + 0.1 u, u = -2.1 x - sum, sum' = sum + 0.1 x
     expected = np.linalg.eigvals([[0.79, -0.1], [0.1, 1]])
     assert np.sort(result.closed_loop.eigenvalues) == pytest.approx(np.sort(expected))
+
+
+def test_a_reward_for_arriving_is_no_obstacle():
+    check = partial(slc.check_stability, lambda obs: np.sign(obs[1:] + 1e-9), episodes=60)
+    assert check("MountainCarContinuous-v0", ends_at_goal=True).stable
