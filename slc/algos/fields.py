@@ -63,6 +63,14 @@ def _widths(value: Any) -> Any:
     return [value] if isinstance(value, int | np.integer) else value
 
 
+def _numbers(value: Any) -> Any:
+    if isinstance(value, str):
+        if re.fullmatch(r"[-+]?\d+,\d+", value.strip()):
+            raise ValueError(_AMBIGUOUS)
+        return value.strip("[]() ").replace(",", " ").split()
+    return np.ravel(np.asarray(value, object)).tolist()
+
+
 def activation_name(value: Any) -> str:
     """Our name for an activation that is given as text, a class, an instance or a function."""
     if not isinstance(value, str):
@@ -86,6 +94,8 @@ Size = Annotated[Whole, Field(ge=1)]
 Word = BeforeValidator(_word)
 Decay = Annotated[Literal["linear", "exponential", "constant"], Word]
 Device = Annotated[str, BeforeValidator(_device)]
+
+Vector = Annotated[tuple[Number, ...], Field(min_length=1), BeforeValidator(_numbers)]
 
 _Role = Literal["actor", "critic"]
 _Activation = Annotated[str, BeforeValidator(activation_name)]

@@ -25,6 +25,7 @@ from slc.algos.fields import (
     OutputActivations,
     Positive,
     Size,
+    Vector,
     Widths,
     Word,
     bad_value,
@@ -88,6 +89,10 @@ class Settings:
         "What the network corrects: the plant's lqr, its goal's action, or None. "
         "auto takes the first that the plant has.",
     )
+    goal: Vector | None = setting(
+        None, "For a simulator: the flat observation to rest at. slc identifies an LQR about it."
+    )
+    goal_action: Vector | None = setting(None, "The action that holds it there. None: estimated.")
     persistence: NonNegative | None = setting(
         None,
         "Steps over which exploration noise keeps its direction. "

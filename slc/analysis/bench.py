@@ -70,7 +70,8 @@ class Bench:
 
     @cached_property
     def target(self) -> Target:
-        target = target_for(self.plant, self.simulation, self.criteria, self.cost_sign)
+        goal = self.controller.config and self.controller.config.settings.goal
+        target = target_for(self.plant, self.simulation, self.criteria, self.cost_sign, goal)
         if isinstance(self.acts, PlainController):  # it may dither
             target = dataclasses.replace(target, may_be_noisy=True)
         if not target.rests_on_cost:

@@ -7,7 +7,7 @@ import re
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field
 
 from slc.algos.fields import NonNegative, Number, Size, Word, valid
 from slc.algos.settings import setting
@@ -48,10 +48,25 @@ def _decibels(value: Any) -> Any:
     return value
 
 
+def _ends(value: Any) -> Any:
+    """A pair, or text such as "20.5 to 21.5" or "[20.5, 21.5]"."""
+    return (
+        re.split(r"\s*(?:to|,)\s*|\s+", value.strip(" []()")) if isinstance(value, str) else value
+    )
+
+
+def _rising(ends: tuple[float, float]) -> tuple[float, float]:
+    if ends[0] >= ends[1]:
+        raise ValueError("a band goes from its lower end to its higher")
+    return ends
+
+
 EACH_OUTPUT = "each"
 """The name under which a single number is kept. It holds for each tracked quantity."""
 Share = Annotated[Number, Field(gt=0, lt=1)]
 Limits = Annotated[dict[str, NonNegative], BeforeValidator(_by_name)]
+_Band = Annotated[tuple[Number, Number], BeforeValidator(_ends), AfterValidator(_rising)]
+Bands = Annotated[dict[str, _Band], BeforeValidator(_by_name)]
 _Overshoot = Annotated[Number, Field(ge=0, le=1), BeforeValidator(_percent)]
 _Factor = Annotated[Number, Field(gt=1), BeforeValidator(_decibels)]
 Overshoots = Annotated[dict[str, _Overshoot], BeforeValidator(_by_name)]
@@ -66,6 +81,9 @@ class Criteria:
     )
     ripple: Limits | None = setting(
         None, "The largest lasting motion from peak to peak, in the same form."
+    )
+    band: Bands | None = setting(
+        None, "For an on-off loop, what it must stay within instead of resting: name=low to high."
     )
     settling_time: Limits | None = setting(
         None, "The longest time to settle within 2%, in the same form."

@@ -12,6 +12,7 @@ import numpy as np
 
 from slc.algos.ops import numpy_ops
 from slc.algos.regulator import wrapped
+from slc.analysis.band import NEEDS_A_BAND
 from slc.analysis.criteria import Criteria
 from slc.analysis.loads import duties
 from slc.analysis.record import rms
@@ -22,7 +23,7 @@ from slc.plants.adapter import AdaptedPlant, NotFiniteError
 from slc.plants.description import TRACKING
 from slc.plants.disturbances import TRUE_OBS
 from slc.plants.pendulum import is_pendulum
-from slc.plants.spaces import field_names
+from slc.plants.spaces import field_names, flatten
 from slc.training.episodes import Stretch
 from slc.training.simulation import Simulation, noises_of, without_noise
 
@@ -45,7 +46,11 @@ class _Probe(NamedTuple):
 
 
 def target_for(
-    plant: AdaptedPlant, simulation: Simulation | None, criteria: Criteria, cost_sign: float
+    plant: AdaptedPlant,
+    simulation: Simulation | None,
+    criteria: Criteria,
+    cost_sign: float,
+    goal: Sequence[float] | None,
 ) -> Target:
     target = _from_equations(simulation, criteria) if simulation else None
     probe = _Probe(np.zeros(0), [], 0, 0)
@@ -60,7 +65,11 @@ def target_for(
         for name, low, high in zip(names, plant.fit.low, plant.fit.high, strict=True)
     ]
     last.append(Column(Signal("the cost"), "cost", probe.cost))
-    target = target or _from_simulator(plant, simulation, probe, criteria)
+    target = target or _from_simulator(plant, simulation, probe, criteria, goal)
+    if criteria.band:
+        target = dataclasses.replace(target, obstacle=None, notes=())
+    elif plant.fit.discrete and not criteria.ends_at_goal:
+        target = dataclasses.replace(target, obstacle=NEEDS_A_BAND, notes=())
     return dataclasses.replace(
         target, columns=[*target.columns, *last], cost_floor=1e-12 * probe.largest_cost
     )
@@ -119,7 +128,11 @@ def _from_equations(simulation: Simulation, criteria: Criteria) -> Target | None
 
 
 def _from_simulator(
-    plant: AdaptedPlant, simulation: Simulation | None, probe: _Probe, criteria: Criteria
+    plant: AdaptedPlant,
+    simulation: Simulation | None,
+    probe: _Probe,
+    criteria: Criteria,
+    goal: Sequence[float] | None,
 ) -> Target:
     known, space = plant.description, plant.plant_observation_space
     names: Sequence[Signal] = [Signal(name) for name in field_names(space)]
@@ -137,20 +150,24 @@ def _from_simulator(
     reports = (
         not known.states or known.goal is not None or Signal("reference") in known.observations
     )
-    has_info = reports and all(len(info) == len(TRACKING) for info in probe.infos)
+    has_info = not goal and reports and all(len(info) == len(TRACKING) for info in probe.infos)
     by_angle = is_pendulum(plant.env) and not has_info
 
     def tracked(plant: AdaptedPlant, info: dict[str, Any]) -> np.ndarray:
         """The errors, then the references."""
+        if goal:
+            return np.r_[flatten(space, info.get(TRUE_OBS, plant.raw)) - goal, goal]
         if by_angle:
             state = plant.env.unwrapped.state[:1]  # type: ignore[attr-defined]
             return np.r_[wrapped(state, (0,), numpy_ops), 0.0]
         return _reported(plant, info, count) if has_info else np.zeros(0)
 
-    count = np.size(probe.infos[0][TRACKING[0]]) if has_info else int(by_angle)
+    count = np.size(probe.infos[0][TRACKING[0]]) if has_info else len(goal or ()) or int(by_angle)
     outputs = known.outputs if len(known.outputs) == count else numbered("output", count)
     errors = np.array([tracked(plant, info)[:count] for info in probe.infos])
     scales = [np.pi / 3**0.5] if by_angle else rms(errors)
+    if goal:
+        outputs, scales = tuple(names), rms(probe.obs - goal)
     angles = [known.states[i] for i in known.angles]
     columns += [
         Column(
@@ -196,7 +213,7 @@ def _from_simulator(
         read,
         watcher if count or is_noisy else None,
         obstacle=_STARTS_AT_REST if at_rest else None,
-        notes=[_UNSEEN * (simulation is None) + unseen],
+        notes=[(_UNSEEN * (simulation is None) + unseen * (not goal)).strip()],
     )
 
 

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from slc.analysis.band import beyond_band, creep
 from slc.analysis.criteria import MIN_STEPS
 from slc.analysis.noise import cost_of_offset, noise_in
 from slc.analysis.record import Record, rms
@@ -22,7 +23,7 @@ FAILURES: tuple[str, ...] = (
     "offset",
     "lagging",
 )
-FAILURES += ("rippling", "late", "overshooting")
+FAILURES += ("rippling", "late", "overshooting", "outside")
 DOUBTS = ("slow", "noisy", "unanchored", "marginal", "short")
 """An episode with one of these is not known to fail, and is not shown to be good."""
 
@@ -125,6 +126,15 @@ def endings_of(record: Record, target: Target, is_last: bool) -> Endings:
     endings.first, endings.rest, endings.swing, endings.size = record.first, rest, swing, size
     endings.whole_swing, follows = record.swing(0, 1), _follows(record, target)
     allowed, endings.follows = target.allowed_offset(size, endings.whole_swing), follows[:, 0]
+    if target.criteria.band:
+        (moves, grows), beyond = creep(record, target, size), beyond_band(record, target)
+        endings.blame("drifting", grows, swing, size=size)
+        endings.blame("slow", moves & ~follows, swing, size=size)
+        endings.blame("outside", beyond != 0, beyond, size=size)
+        endings.blame("offset", np.abs(rest) > allowed, rest, allowed, size)
+        endings.blame("oscillating", swing > target.ripple, swing, target.ripple, size)
+        endings.is_open = ~endings.among(GOOD)
+        return endings
     calm, lasting, growing = _motion(record, target, size, allowed, is_last)
     noisy = np.zeros_like(calm)
     if target.may_be_noisy:

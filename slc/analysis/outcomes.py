@@ -90,7 +90,7 @@ def judge(bench: Bench, starts: Sequence[Start], to_the_end: bool = False) -> Ou
             if isinstance(values, np.ndarray) and name != "mean_cost":
                 vars(merged)[name] = np.concatenate([values, *(vars(o)[name] for o in others)])
     whole.starts = starts
-    if target.may_rest_anywhere:
+    if target.may_rest_anywhere and not criteria.band:
         blame_scatter(whole.endings, target)
     is_negative = target.aimed[-1] and (whole.least_cost < 0).any()
     whole.obstacle = NEGATIVE_COST if is_negative else target.obstacle
@@ -196,7 +196,7 @@ class _Inquiry:
             endings.put(rows, found)
         endings.kind[crashed], endings.steps = "terminated", record.lengths.copy()
         endings.rest[crashed] = record.recent[-1, crashed]
-        if bench.loop and not bench.criteria.ends_at_goal:
+        if bench.loop and not (bench.criteria.ends_at_goal or bench.criteria.band):
             self._linearise(endings, played, steps)
         return endings
 

@@ -59,6 +59,7 @@ def story(bench: Bench, outcomes: Outcomes, episode: int) -> tuple[str, str]:
     return {
         "drifting": f"{name} is still growing away after {when}, by {size} in the last fifth",
         "oscillating": f"{name} keeps swinging by {size} from peak to peak{limit}",
+        "outside": f"{name} goes {size} {'above' if amount > 0 else 'below'} its band",
         "unstable": "the loop is at an unstable equilibrium, or on its way there",
         "lagging": f"{name} follows its reference with an error of {size}{limit}",
         "rippling": f"noise moves {name} by {size} from peak to peak{limit}",

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from slc.analysis import band
 from slc.analysis.bench import Bench, bench_for
 from slc.analysis.confidence import episodes_needed, rate_bounds
 from slc.analysis.controller import Controllable
@@ -167,6 +168,8 @@ def _local_stability(bench: Bench, outcomes: Outcomes) -> list[Finding]:
         if holds and closed.time_constant > 1:
             text += f" Its slowest time constant is {duration(bench, closed.time_constant)}."
         return [Finding(STABLE if holds and outcomes.good.any() else None, text)]
+    if bench.criteria.band:
+        return [Finding(None, band.meaning(bench.target))]
     if bench.simulation is None or bench.target.may_rest_anywhere or bench.criteria.ends_at_goal:
         return []
     cause = "no equilibrium was found near the goal or the ends of the episodes"

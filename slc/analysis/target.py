@@ -35,6 +35,11 @@ class Column:
     is_output: bool = False
     is_angle: bool = False
 
+    @property
+    def origin(self) -> float:
+        """The plant's own value where this column is 0."""
+        return self.level if self.kind == "state" else 0.0
+
 
 @dataclass(frozen=True, eq=False)
 class Target:
@@ -107,6 +112,8 @@ class Target:
     @cached_property
     def aimed(self) -> np.ndarray:
         """Those that must come to 0."""
+        if self.criteria.band:
+            return self.stated
         aimed = np.array([c.share is not None for c in self.columns]) & ~self.free
         aimed[-1] = not aimed.any() or self._states_a_cost
         return np.asarray(aimed | self.stated)
@@ -114,7 +121,7 @@ class Target:
     @property
     def rests_on_cost(self) -> bool:
         """Whether the cost is all that shows where the goal is."""
-        return not self.aimed[:-1].any()
+        return not (self.criteria.band or self.aimed[:-1].any())
 
     @property
     def may_rest_anywhere(self) -> bool:
@@ -153,6 +160,18 @@ class Target:
         named = np.flatnonzero(~self.of_kind("reference", "cost"))
         each = self.outputs if len(self.outputs) else np.flatnonzero(self.readings)
         return self.limits("ripple", named, each)
+
+    @cached_property
+    def band(self) -> np.ndarray:
+        """A row of lower ends and a row of upper ones. One pair alone is for each output."""
+        ends, readings = np.full((2, len(self.columns)), np.nan), np.flatnonzero(self.readings)
+        errors = np.flatnonzero(self.of_kind("error"))
+        each = self.outputs if len(self.outputs) else readings
+        for name, pair in (self.criteria.band or {}).items():
+            among = np.r_[readings, errors]
+            for i in each if name == EACH_OUTPUT else self._named("band", name, among)[:1]:
+                ends[:, i] = np.subtract(pair, self.columns[i].origin)
+        return ends
 
     @cached_property
     def steady_state_error(self) -> np.ndarray:

@@ -94,7 +94,8 @@ class Stability:
             textwrap.fill(text, 100, initial_indent=f"{marks[allows]} ", subsequent_indent="  ")
             for allows, text in self.findings
         ]
-        return "\n".join([self.verdict.capitalize() + ".", *lines, CAVEAT])
+        within = " within its band" * bool(self.criteria.band)
+        return "\n".join([f"{self.verdict.capitalize()}{within}.", *lines, CAVEAT])
 
 
 def plain(value: Any) -> Any:

@@ -81,8 +81,16 @@ def run(
         start = None
         if settings.start_policy is not None:
             start, settings = _borrow(algorithm, backend, settings, keywords, env, plant, custom)
+        given = [name for name, value in keywords.items() if value is not None]
         config = configure(
-            algorithm, backend, settings, source, plant, custom, start.config if start else None
+            algorithm,
+            backend,
+            settings,
+            source,
+            plant,
+            custom,
+            start.config if start else None,
+            given,
         )
         prior = prior_from(config.settings.given_phi) if algorithm.needs_phi(settings) else None
         sample = take_sample(source, plant) if settings.until else None

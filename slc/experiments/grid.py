@@ -110,7 +110,7 @@ def _values(key: Key, value: Any, from_file: bool) -> list[Any]:
     items = value.tolist() if isinstance(value, np.ndarray) else list(value)
     if key[0] == "env_kwargs" and len(key) > 1:
         return [value]
-    if key[0] == "hidden_sizes" and (
+    if key[0] in ("hidden_sizes", "goal", "goal_action") and (
         from_file or not any(isinstance(v, list | tuple | Mapping) for v in items)
     ):
         return [items]

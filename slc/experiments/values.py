@@ -53,6 +53,8 @@ def listed(key: Key, text: str, from_file: bool) -> list[Any]:
     if key == ("start_policy",) and text and Path(text).expanduser().is_dir():
         return [text]
     tokens = _TOKEN.findall(text)
+    if key[0] in ("goal", "goal_action") and not re.search(r"[\[(]", text):
+        return [text]  # one vector, unless each is in brackets
     if key[0] == "hidden_sizes" and len(tokens) > 1 and all(map(str.isdigit, tokens)):
         if not from_file:
             return [text]  # as `slc train` reads it

@@ -40,6 +40,8 @@ CONFIG = "config.json"
 ADDED_SETTINGS: dict[str, Any] = {
     "core": None,
     "entropy_share": 0.3,
+    "goal": None,
+    "goal_action": None,
     "persistence": 0.0,
 }
 """For each setting that older runs do not list, the value that they trained with in effect.

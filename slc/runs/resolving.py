@@ -2,6 +2,7 @@
 
 import dataclasses
 import secrets
+from collections.abc import Collection
 from typing import Any
 
 from slc.algos.core import Core
@@ -17,9 +18,10 @@ from slc.plants.wrappers import labels_of
 from slc.registry import Algorithm
 from slc.runs.config import Config
 from slc.runs.keywords import CustomClass
-from slc.training.cores import core_for
+from slc.training.cores import check_goal, core_for, identified_core
 
-_PERSISTENCE = 20.0
+_SEARCHING = {"persistence": 20.0, "gamma": 0.99}
+"""For a signal that gives no hint. Its goal must be stumbled on, and valued from far away."""
 
 
 def configure(
@@ -30,18 +32,28 @@ def configure(
     plant: AdaptedPlant,
     custom: CustomClass | None,
     start: Config | None = None,
+    given: Collection[str] = (),
 ) -> Config:
-    """Make the choices that were left to us. `start` is the run whose weights are borrowed."""
+    """Make the choices that were left to us.
+
+    `start` is the run whose weights are borrowed, and `given` names the user's own keywords.
+    """
     if custom is not None and plant.fit.discrete:
         raise SettingsError(f"A custom network needs continuous actions, which {plant.name} lacks.")
-    settings, notes = _suited(settings, source, plant)
+    settings, notes = _suited(settings, source, plant, given)
     if algorithm.family.needs_model:
         _require_goal(algorithm, plant)
         # Its critic is built about the goal, so the least that it can have is that.
         settings = dataclasses.replace(settings, core=settings.core or "goal")
-    core = (
-        _core(settings, plant, custom) if start is None else _borrowed_core(settings, plant, start)
-    )
+    check_goal(plant, settings)
+    if start is not None:
+        core = _borrowed_core(settings, plant, start)
+        settings = dataclasses.replace(settings, goal=settings.goal or start.settings.goal)
+    elif settings.goal and settings.core and custom is None:
+        core, note = identified_core(plant, settings)
+        notes.append(note)
+    else:
+        core = _core(settings, plant, custom)
     chosen: dict[str, Any] = {"core": core and core.kind}
     if settings.seed is None:
         chosen["seed"] = secrets.randbelow(2**31)
@@ -74,13 +86,17 @@ def configure(
 
 
 def _suited(
-    settings: Settings, source: PlantSource, plant: AdaptedPlant
+    settings: Settings, source: PlantSource, plant: AdaptedPlant, given: Collection[str]
 ) -> tuple[Settings, list[str]]:
     """The settings with what an ending means and how to explore, and what the user should know."""
     is_cost = plant.has_known_cost or settings.opt_type == "minimize" or settings.is_lyapunov
     termination = settings.termination or ("failure" if is_cost else "neutral")
-    persistence, notes = settings.persistence, []
-    if settings.termination != "neutral" or persistence is None:
+    chosen: dict[str, Any] = {
+        "termination": termination,
+        "persistence": settings.persistence or 0.0,
+    }
+    notes = []
+    if settings.termination != "neutral" or settings.persistence is None:
         habits = probe_habits(plant)
         # A task that shows its clock may be meant to end, with a last reward and no future.
         is_meant = settings.termination == "neutral" or (termination == "neutral" and habits.clock)
@@ -88,15 +104,16 @@ def _suited(
             source.ends_at = habits.ends_at
             plant.end_at(habits.ends_at)
             notes.append(about_its_end(plant))
-        if persistence is None and habits.gives_no_hint:
-            persistence = _PERSISTENCE
+        if settings.persistence is None and habits.gives_no_hint:
+            chosen |= _SEARCHING
+            if "gamma" in given or "preset" in given:
+                chosen["gamma"] = settings.gamma
             notes.append(
                 f"The signal of {plant.name} does not change with its state, so exploration "
-                f"keeps its direction (persistence={persistence:g})."
+                f"keeps its direction: persistence={chosen['persistence']:g}, with "
+                f"gamma={chosen['gamma']:g}."
             )
-    return dataclasses.replace(
-        settings, termination=termination, persistence=persistence or 0.0
-    ), notes
+    return dataclasses.replace(settings, **chosen), notes
 
 
 def _require_goal(algorithm: Algorithm, plant: AdaptedPlant) -> None:
@@ -126,6 +143,10 @@ def _borrowed_core(settings: Settings, plant: AdaptedPlant, start: Config) -> Co
         raise SettingsError(
             f"start_policy has core={start.settings.core!r}, so this run cannot have another."
         )
+    if start.settings.goal and start.core:
+        if settings.goal not in (None, start.settings.goal):
+            raise SettingsError("start_policy has another goal, and its core holds only that one.")
+        return start.core
     core = core_for(plant, start.settings.core)
     if core is None or start.core is None:
         return None

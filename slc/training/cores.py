@@ -1,15 +1,19 @@
 """Choosing a run's core, and measuring the usual size of each state for it."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from slc.algos.core import Core
 from slc.algos.ops import numpy_ops
 from slc.algos.regulator import Regulator
-from slc.errors import PlantError
+from slc.algos.settings import Settings
+from slc.errors import PlantError, SettingsError
 from slc.plants.adapter import AdaptedPlant
 from slc.plants.base import NoModelError
 from slc.plants.wrappers import regulated
 from slc.training.episodes import Start, play
+from slc.training.identification import identify
 
 _SEEDS = range(2**31 - 32, 2**31)
 """The same for every run, so that a plant has one core, and apart from all other episodes."""
@@ -33,6 +37,38 @@ def core_for(plant: AdaptedPlant, wanted: str | None) -> Core | None:
     return Core(holding, _usual_sizes(plant, holding), np.zeros((len(holding.goal),) * 2))
 
 
+def check_goal(plant: AdaptedPlant, settings: Settings) -> None:
+    goal, action, fit = settings.goal, settings.goal_action, plant.fit
+    if action and not goal:
+        raise SettingsError("goal_action goes with goal, the observation that it holds.")
+    if goal and fit.discrete:
+        raise SettingsError("Discrete actions cannot hold a goal. Give the check a band instead.")
+    if goal and _holding_law(plant):
+        raise SettingsError(f"{plant.name} has a goal of its own, so leave `goal` out.")
+    for name, given, size in (
+        ("goal", goal, plant.obs_size),
+        ("goal_action", action, len(fit.low)),
+    ):
+        if given and len(given) != size:
+            raise SettingsError(
+                f"{name} has {len(given)} number(s), but {plant.name} needs {size}."
+            )
+    if action and ((fit.low > action) | (fit.high < action)).any():
+        raise SettingsError(f"goal_action is outside the bounds, {fit.low} to {fit.high}.")
+
+
+def identified_core(plant: AdaptedPlant, settings: Settings) -> tuple[Core, str]:
+    """The core about the setting `goal`, and what the identification found."""
+    goal = np.array(settings.goal)
+    action = None if settings.goal_action is None else np.array(settings.goal_action)
+    law, cost_to_go, scale, note = identify(plant, goal, action, plant.cost_sign(settings.opt_type))
+    if settings.core == "lqr" and not law.gain.any():
+        raise PlantError(f"core='lqr' needs a model of {plant.name}. {note}")
+    if settings.core == "goal":
+        law, cost_to_go = replace(law, gain=0 * law.gain), 0 * cost_to_go
+    return Core(law, _usual_sizes(plant, law, scale), cost_to_go), note
+
+
 def _holding_law(plant: AdaptedPlant) -> Regulator | None:
     """The goal's own action, whatever the state."""
     try:
@@ -48,7 +84,9 @@ def _holding_law(plant: AdaptedPlant) -> Regulator | None:
 
 
 @np.errstate(all="ignore")
-def _usual_sizes(plant: AdaptedPlant, regulator: Regulator) -> np.ndarray:
+def _usual_sizes(
+    plant: AdaptedPlant, regulator: Regulator, scale: np.ndarray | None = None
+) -> np.ndarray:
     """For each state, the median over some starts of its largest error early in an episode."""
     limit, plant.max_steps = plant.max_steps, min(max(plant.max_steps // 4, 1), 50)
     try:
@@ -63,9 +101,9 @@ def _usual_sizes(plant: AdaptedPlant, regulator: Regulator) -> np.ndarray:
         for i, length in enumerate(part.wave.lengths)
     ]
     sizes = np.median([np.abs(regulator.error(path, numpy_ops)).max(0) for path in paths], axis=0)
-    known = plant.description
-    assert known.scale is not None
-    sizes = np.where(sizes > 1e-6 * known.scale, sizes, known.scale)
+    scale = plant.description.scale if scale is None else scale
+    assert scale is not None
+    sizes = np.where(sizes > 1e-6 * scale, sizes, scale)
     # Where the regulator loses its starts, it says little of the sizes under a good controller.
     first = np.abs(regulator.error(np.array([path[0] for path in paths]), numpy_ops)).max(0)
     sizes = np.minimum(sizes, np.where(first > 1e-3 * sizes, 10 * first, np.inf))

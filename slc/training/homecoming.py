@@ -53,11 +53,16 @@ class Course:
     """The starts that all of a run's candidates are tried on."""
 
     def __init__(
-        self, core: Core, plants: Sequence[AdaptedPlant], first_seed: int, episodes: int
+        self,
+        core: Core,
+        plants: Sequence[AdaptedPlant],
+        first_seed: int,
+        episodes: int,
+        cost_sign: float = -1.0,
     ) -> None:
         """`episodes` is how many starts a plant with no model can afford."""
         self.core, self.plants, self.model = core, plants, plants[0].model
-        self.steps = plants[0].max_steps
+        self.steps, self.cost_sign = plants[0].max_steps, cost_sign
         self.seeds = range(first_seed, first_seed + (STARTS if self.model else episodes))
         if self.model:
             self.starts = np.array([plants[0].start_state(seed) for seed in self.seeds])
@@ -110,7 +115,9 @@ class Course:
         try:
             for part in play(Memoryless(policy), self.plants, starts, allow_overflow=True):
                 at, wave = part.episodes, part.wave
-                trial.cost[at] -= np.nansum(part.signals[: max(self.steps - part.step, 0)], axis=0)
+                trial.cost[at] += self.cost_sign * np.nansum(
+                    part.signals[: max(self.steps - part.step, 0)], axis=0
+                )
                 trial.failed[at] = wave.terminated | wave.overflowed
                 trial.home[at] = ~trial.failed[at] & (self.core.distance(wave.obs) < HOME)
         finally:

@@ -80,7 +80,7 @@ class CoreSelection(Selection):
     def __post_init__(self) -> None:
         core, episodes = self.loop.frame.core, max(3 * self.loop.settings.num_test_episodes, 10)
         assert core is not None
-        self.course = Course(core, self.plants, self.first_seed, episodes)
+        self.course = Course(core, self.plants, self.first_seed, episodes, self.loop.cost_sign)
 
     @cached_property
     def bare(self) -> Trial:
