@@ -70,7 +70,7 @@ class Bench:
 
     @cached_property
     def target(self) -> Target:
-        goal = self.controller.config and self.controller.config.settings.goal
+        goal = self.controller.config.settings.goal if self.controller.config else None
         target = target_for(self.plant, self.simulation, self.criteria, self.cost_sign, goal)
         if isinstance(self.acts, PlainController):  # it may dither
             target = dataclasses.replace(target, may_be_noisy=True)

@@ -93,7 +93,7 @@ def judge(bench: Bench, starts: Sequence[Start], to_the_end: bool = False) -> Ou
     if target.may_rest_anywhere and not criteria.band:
         blame_scatter(whole.endings, target)
     is_negative = target.aimed[-1] and (whole.least_cost < 0).any()
-    whole.obstacle = NEGATIVE_COST if is_negative else target.obstacle
+    whole.obstacle = target.obstacle or (NEGATIVE_COST if is_negative else None)
     return whole
 
 

@@ -170,7 +170,7 @@ class Target:
         for name, pair in (self.criteria.band or {}).items():
             among = np.r_[readings, errors]
             for i in each if name == EACH_OUTPUT else self._named("band", name, among)[:1]:
-                ends[:, i] = np.subtract(pair, self.columns[i].origin)
+                ends[:, i] = np.subtract(pair, self.columns[int(i)].origin)
         return ends
 
     @cached_property

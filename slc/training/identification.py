@@ -21,6 +21,8 @@ MOST_SIGNALS = 40
 """Observations and actions together. The steps needed grow with the square of their number."""
 TOLERANCE = 0.25
 """The share of a step's change that a model may miss."""
+_MOST_OFFSET = 0.05
+"""As a share of the usual error."""
 _DITHERS = (0.3, 0.1, 0.1, 0.03, 0.01, 0.003, 0.003)
 """As shares of the actuator's reach."""
 _FIRST_SEED = 2**31 - 2**20
@@ -47,6 +49,8 @@ class _Design(NamedTuple):
     cost_to_go: np.ndarray
     slopes: np.ndarray
     """From the scaled error and action to the scaled change of the observation."""
+    offset: np.ndarray
+    """The scaled error at which the model says that this regulator rests."""
 
 
 @np.errstate(all="ignore")
@@ -70,7 +74,7 @@ def identify(
         steps, blur = _Steps(*map(np.concatenate, zip(steps, fresh, strict=True))), dither
     model = f"linear model from {len(steps.cost):,} steps"
     found = f"A {model} misses {least:.1%} of the motion near the goal"
-    if best and least <= TOLERANCE:
+    if best and least <= TOLERANCE and np.abs(best.offset).max() <= _MOST_OFFSET:
         held = f" The goal's action is {best.regulator.goal_action}." * study.finds_action
         return Identified(best.regulator, best.cost_to_go, scale, f"{found}.{held}")
     if len(goal) + len(low) > MOST_SIGNALS:
@@ -79,6 +83,11 @@ def identify(
         note = (
             f"No LQR of a {model} brought the plant near its goal. Check goal and goal_action, "
             "and that episodes start within an LQR's reach."
+        )
+    elif least <= TOLERANCE:
+        note = (
+            f"The goal is no equilibrium: by a {model}, an LQR would rest at "
+            f"{goal + best.offset * scale}. Check goal and goal_action."
         )
     else:
         note = (
@@ -153,12 +162,14 @@ class _Study:
             A, B = np.diag(change.any(0)) + slopes[:n].T, slopes[n:].T
             P = solve_discrete_are(A, B, price[:n, :n], price[n:, n:], s=price[:n, n:])
             gain = np.linalg.solve(price[n:, n:] + B.T @ P @ B, B.T @ P @ A + price[n:, :n])
+            drift, before = fit[0, :n], self.idle.goal_action
             if self.finds_action:
-                rest = self.idle.goal_action - self.reach * np.linalg.lstsq(B, fit[0, :n])[0]
-                rest = np.clip(rest, self.idle.low, self.idle.high)
-                self.idle = replace(self.idle, goal_action=rest)
+                rest = before - self.reach * np.linalg.lstsq(B, drift)[0]
+                self.idle = replace(self.idle, goal_action=rest.clip(self.idle.low, self.idle.high))
+                drift = drift + B @ ((self.idle.goal_action - before) / self.reach)
+            offset = np.linalg.solve(np.eye(n) - A + B @ gain, drift)
             law = replace(self.idle, gain=gain * self.reach[:, None] / self.scale)
-            return _Design(law, P / np.outer(self.scale, self.scale), slopes)
+            return _Design(law, P / np.outer(self.scale, self.scale), slopes, offset)
         return None
 
     def miss(self, design: _Design, steps: _Steps) -> float:

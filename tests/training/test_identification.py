@@ -49,7 +49,7 @@ def test_a_plant_that_returns_its_cost_is_ranked_by_it():
 def test_a_model_that_predicts_badly_is_not_used_and_the_run_says_so(capsys):
     assert short_run(env=Probe, goal=[0, 0], quiet=False).agent.regulator is None
     assert "and 25% is allowed" in capsys.readouterr().out
-    with pytest.raises(slc.SlcError, match="core='lqr' needs a model"):
+    with pytest.raises(slc.SlcError, match=r"core='lqr' needs a model.* no equilibrium"):
         short_run(env=partial(hidden, dc_motor), goal=[0, 3, 0], goal_action=[0], core="lqr")
 
 
