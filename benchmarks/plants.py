@@ -74,13 +74,15 @@ def reactor():
         ]
 
     rest = np.array([1 / (1 + 7.2e10 * np.exp(-8750 / 350)), 350])
-    spread = np.array([0.05, 5])  # mol/l, K
+    spread = np.array([0.05, 5])
     return slc.Plant(
         dynamics,
         parameters={"heating": 209.0, "cooling": 2.09},
+        states=["concentration [mol/l]", "temperature [K]"],
+        inputs=["coolant [K]"],
         dt=0.05,
         max_steps=100,
-        action_bounds=(270, 330),  # K
+        action_bounds=(270, 330),
         start_bounds=(rest - spread, rest + spread),
         limits=([0, 300], [1, 380]),  # runaway
         equilibrium=rest,

@@ -61,7 +61,7 @@ def draw_region(axes: "Axes", region: Any) -> None:
     keys = [Patch(color=color, label=label) for label, color in kinds.items()]
     if rest and region.start_box is not None:
         corner, far = region.start_box[:, region.axes]
-        outline = Rectangle(corner, *(far - corner), fill=False, color=GUIDE, linewidth=1.5)
+        outline = Rectangle(corner, *(far - corner), fill=False, color="black", linewidth=2)
         axes.add_patch(outline).set_label("starts")
         keys.append(outline)
     legend_above(axes, keys)

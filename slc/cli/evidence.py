@@ -74,6 +74,7 @@ def check(folder: Path, env: str | None, phi: str | None, as_json: bool, **flags
 )
 @click.option("--points", type=int, help="Along each axis of the region of attraction.")
 @click.option("--sweep-episodes", type=int, help="At each magnitude of each disturbance.")
+@click.option("--proof-seconds", help="To search for a proof, if the run has none. [default: 5]")
 @check_flags
 def report(folders: tuple[Path, ...], **flags: Any) -> None:
     """Write one HTML page with the evidence about these runs, and print its path."""

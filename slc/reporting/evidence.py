@@ -1,163 +1,173 @@
-"""Gathering all the evidence about one run, for its report."""
+"""Gathering all the evidence about one controller, for its report."""
 
-from collections.abc import Callable
-from contextlib import suppress
+import dataclasses
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
-from slc.agents.agent import Agent
 from slc.analysis.attraction import Region, region_of_attraction
 from slc.analysis.bench import Bench, bench_for
+from slc.analysis.controller import Controllable, Controller, as_controller
 from slc.analysis.criteria import Criteria
-from slc.analysis.lyapunov import candidate_for
-from slc.analysis.outcomes import judge
-from slc.analysis.record import Record
+from slc.analysis.margins import Margins, margins_on
+from slc.analysis.outcomes import Outcomes, judge
 from slc.analysis.response import Response, measure, steps_to_rest
 from slc.analysis.robustness import DISTURBANCES, Robustness, plan, run_sweep
 from slc.analysis.stability import weigh
 from slc.analysis.verdict import Stability
+from slc.deployment.c_export import controller_hash
 from slc.errors import SlcError
+from slc.plants.regulation import Lqr
+from slc.proof.proving import search, stored_proof
+from slc.proof.result import Proof
+from slc.proof.subject import subject_of
+from slc.reporting import scope
+from slc.reporting.traces import Peak, Traces, peaks, traces
 from slc.runs.progress import as_columns, read_progress
-from slc.training.episodes import Start, Stretch
 
-_POINTS = 1000
+T = TypeVar("T")
 _RESPONSE_EPISODES, _GOOD_TRACES, _BAD_TRACES = 20, 4, 2
-MAX_PANELS = 8
-"""Of each kind, so that a plant with hundreds of observations still gives a page."""
 
 
 @dataclass(frozen=True)
-class Trace:
-    """One quantity along a few episodes."""
+class Request:
+    """How closely to look. It is the same for every controller of a report."""
 
-    label: str
-    lines: list[np.ndarray]
-    """For each episode, a row of steps and a row of values."""
-    references: list[np.ndarray] | None = None
-    limits: tuple[float, ...] = ()
-    logarithmic: bool = False
+    seeds: range
+    sweep_seeds: range
+    grid: dict[str, Any]
+    lyapunov: Any
+    proof_seconds: float
+
+
+@dataclass(frozen=True)
+class Headline:
+    """Here and in a dossier, a text in place of a result says why that is missing."""
+
+    stability: Stability
+    proof: Proof | str
+    margins: Margins | str
+    cost: float
+    """The mean over the random starts. NaN if any of them terminated."""
+    hash: str | None
 
 
 @dataclass(frozen=True)
 class Dossier:
-    """Where a part could not be measured, a text says why."""
-
-    agent: Agent
-    plant: str
+    controller: Controller
+    headline: Headline
+    lqr: Headline | None
+    examined: scope.Examined
+    left_out: list[str]
     history: dict[str, np.ndarray]
-    stability: Stability
     response: Response
-    traces: dict[str, list[Trace]]
-    bad_traces: list[bool]
+    peaks: list[Peak]
+    traces: Traces
     dt: float | None
     region: Region | str
-    robustness: list[Robustness | str]
+    robustness: dict[str, Robustness | str]
 
 
 @np.errstate(all="ignore")
 def gather(
-    folder: Path,
-    agent: Agent,
-    seeds: range,
-    criteria: Criteria,
-    lyapunov: Any,
-    grid: dict[str, Any],
-    sweep_seeds: range,
+    given: Controllable, env: Any, folder: Path | None, criteria: Criteria, request: Request
 ) -> Dossier:
-    history = as_columns(read_progress(folder))
-    with bench_for(agent, None, len(seeds), criteria) as bench:
+    seeds, lyapunov = request.seeds, request.lyapunov
+    history = {} if folder is None else as_columns(read_progress(folder))
+    with bench_for(given, env, len(seeds), criteria) as bench:
         bench.controller.refuse_used_seeds(seeds)
         outcomes = judge(bench, bench.starts(seeds))
+        proof = _or_why_not(_proof, given, env, request.proof_seconds)
+        headline = _headline(bench, outcomes, proof, lyapunov)
         first = outcomes.starts[: min(_RESPONSE_EPISODES, len(seeds))]
         steps = steps_to_rest(bench, first)
-        bad = np.flatnonzero(~outcomes.good)
         good = np.flatnonzero(outcomes.good)[:_GOOD_TRACES]
-        shown = [*good, *bad[: _BAD_TRACES + _GOOD_TRACES - len(good)]]
+        shown = [*good, *np.flatnonzero(~outcomes.good)[: _BAD_TRACES + _GOOD_TRACES - len(good)]]
+        starts, bad = [outcomes.starts[i] for i in shown], (~outcomes.good[shown]).tolist()
+        keywords = request.grid | vars(criteria)
+        region = _or_why_not(region_of_attraction, given, env, seed=seeds[0], **keywords)
+        sweeps = _sweeps(bench, request.sweep_seeds)
         return Dossier(
-            agent,
-            bench.plant.name,
+            bench.controller,
+            headline,
+            None if isinstance(given, Lqr) else _of_the_lqr(bench, outcomes, proof),
+            scope.examined(bench),
+            [*_gaps(headline, sweeps), *scope.left_out(bench), *scope.ALWAYS_LEFT_OUT],
             history,
-            weigh(bench, outcomes, lyapunov),
             measure(bench, first, steps),
-            _traces(bench, [outcomes.starts[i] for i in shown], steps, lyapunov),
-            (~outcomes.good[shown]).tolist(),
+            peaks(bench, outcomes.starts, steps),
+            traces(bench, starts, bad, steps, lyapunov),
             bench.plant.description.dt,
-            _or_why_not(region_of_attraction, agent, seed=seeds[0], **grid, **vars(criteria)),
-            _sweeps(bench, sweep_seeds),
+            region,
+            sweeps,
         )
 
 
-def _or_why_not(function: Callable[..., Any], *args: Any, **keywords: Any) -> Any:
+def _or_why_not(function: Callable[..., T], *args: Any, **keywords: Any) -> T | str:
     try:
         return function(*args, **keywords)
     except SlcError as error:
         return str(error)
 
 
-def _sweeps(bench: Bench, seeds: range) -> list[Robustness | str]:
-    calm = judge(bench, bench.starts(seeds))
+def _proof(given: Controllable, env: Any, seconds: float) -> Proof | str:
+    """The run's certificate, or else a search that leaves none."""
+    if (stored := stored_proof(given, env)) is not None:
+        return stored
+    if not seconds:
+        return "There is no certificate for this controller and plant, and no search was asked for."
+    subject = subject_of(given, env)
+    return search(subject, subject.box(None), seconds)
+
+
+def _headline(bench: Bench, outcomes: Outcomes, proof: Proof | str, lyapunov: Any) -> Headline:
+    law, drawn = bench.controller.law, outcomes.drawn
+    return Headline(
+        weigh(bench, outcomes, lyapunov),
+        proof,
+        _or_why_not(margins_on, bench),
+        np.nan if outcomes.crashed[drawn].any() else float(outcomes.total_cost[drawn].mean()),
+        None if law is None else controller_hash(law, bench.plant.obs_size),
+    )
+
+
+def _of_the_lqr(bench: Bench, outcomes: Outcomes, proof: Proof | str) -> Headline | None:
+    """On the same plant, from the same starts."""
+    lqr = _or_why_not(bench.plant.lqr)
+    if isinstance(lqr, str):
+        return None
+    controller = as_controller(lqr)
+    baseline = dataclasses.replace(bench, controller=controller, acts=controller.acts)
+    own = proof if isinstance(proof, str) else proof.lqr or proof
+    return _headline(baseline, judge(baseline, outcomes.starts), own, None)
+
+
+def _sweeps(bench: Bench, seeds: range) -> dict[str, Robustness | str]:
+    calm, names = judge(bench, bench.starts(seeds)), list(bench.plant.description.parameters)
     if calm.obstacle:
-        return [calm.obstacle]
+        return {"Disturbances": calm.obstacle}
+    if calm.good.mean() < 0.5:
+        return {"Disturbances": "Most starts end badly even without a disturbance."}
 
-    def sweep(disturbance: str) -> Robustness:
-        return run_sweep(bench, plan(bench, calm, disturbance), calm)
+    def sweep(disturbance: str, parameter: str | None = None) -> Robustness:
+        return run_sweep(bench, plan(bench, calm, disturbance, parameter=parameter), calm)
 
-    known = len(bench.plant.description.parameters)
-    needs = {"parameter": 1, "parameters": 2}
-    return [_or_why_not(sweep, name) for name in DISTURBANCES if known >= needs.get(name, 0)]
-
-
-def _traces(bench: Bench, starts: list[Start], steps: int, lyapunov: Any) -> dict[str, list[Trace]]:
-    target, fit, candidate = bench.target, bench.plant.fit, candidate_for(bench, lyapunov)
-
-    def values(stretch: Stretch) -> np.ndarray:
-        obs, found = stretch.obs[1:], np.full((*stretch.signals.shape, 1), np.nan)
-        played = ~np.isnan(stretch.signals)
-        if candidate is not None and played.any():
-            with suppress(SlcError):
-                found[played, 0] = candidate.function(obs[played])
-        return found
-
-    record = bench.play(starts, steps, _POINTS, values).record
-    references = np.flatnonzero(target.references)
-
-    def trace(i: int, has_goal: bool = False) -> Trace:
-        """In the plant's own values, though the record holds errors."""
-        column, lines = target.columns[i], _lines(record, i)
-        goals = [np.array([line[0], np.zeros(line.shape[1])]) for line in lines]
-        if column.kind == "error":
-            goals = _lines(record, references[list(target.outputs).index(i)])
-        elif column.kind == "state" and not target.constant:
-            goals = [goal + np.array([[0], [column.level]]) for goal in goals]
-        lines = [line + goal * [[0], [1]] for line, goal in zip(lines, goals, strict=True)]
-        return Trace(str(column.signal), lines, goals if has_goal else None)
-
-    limits = (target.cost_tolerance,) if target.aimed[-1] else ()
-    decay = [Trace("Cost", _lines(record, -2), limits=limits, logarithmic=True)]
-    if candidate is not None and np.isfinite(record.sample[..., -1]).any():
-        name = candidate.name.removeprefix("the ")
-        decay.append(Trace(name, _lines(record, -1), logarithmic=True))
-    actions = zip(range(len(target.columns))[target.actions], fit.low, fit.high, strict=True)
-    return {
-        "control": [trace(i, has_goal=True) for i in target.outputs[:MAX_PANELS]]
-        + [
-            Trace(str(target.columns[i].signal), _lines(record, i), limits=(low, high))
-            for i, low, high in list(actions)[:MAX_PANELS]
-        ],
-        "observations": [trace(i) for i in np.flatnonzero(target.readings)[:MAX_PANELS]],
-        "decay": decay,
-    }
+    kinds = [kind for kind in DISTURBANCES if not kind.startswith("parameter")]
+    found = {kind.replace("_", " ").capitalize(): _or_why_not(sweep, kind) for kind in kinds}
+    found |= {f"Parameter {name}": _or_why_not(sweep, "parameter", name) for name in names}
+    return found | ({"All parameters": _or_why_not(sweep, "parameters")} if len(names) > 1 else {})
 
 
-def _lines(record: Record, signal: int) -> list[np.ndarray]:
-    """Each block gives its lowest and its highest value, so that chatter shows as a band."""
-    blocks = np.stack([record.low, record.high][: min(record.stride, 2)], axis=1)[..., signal]
-    values = blocks.reshape(-1, blocks.shape[-1])
-    steps = 1 + record.stride * np.repeat(np.arange(len(blocks)), blocks.shape[1])
-    return [
-        np.array([steps, line])[:, steps <= n]
-        for line, n in zip(values.T, record.lengths, strict=True)
-    ]
+def _gaps(headline: Headline, sweeps: dict[str, Robustness | str]) -> Iterator[str]:
+    proof = headline.proof
+    if isinstance(proof, str) or not proof.proved:
+        yield "The starts that were neither simulated nor proved."
+    if isinstance(headline.margins, str):
+        yield "Margins."
+    else:
+        yield "Margins at the sensors, and margins away from the equilibrium or in saturation."
+    if missing := [name for name, sweep in sweeps.items() if isinstance(sweep, str)]:
+        yield f"These sweeps, which could not be run: {'; '.join(missing)}."

@@ -1,51 +1,42 @@
-"""One self-contained HTML page with the evidence about one run, or several side by side."""
+"""One self-contained HTML page with the evidence about a controller, or several side by side."""
 
-import base64
-import dataclasses
-import io
 import os
-from collections.abc import Callable, Sequence
-from functools import partial
+import platform
+from collections.abc import Sequence
+from datetime import UTC, datetime
 from importlib import metadata, resources
 from pathlib import Path
 from typing import Annotated, Any
 
-import numpy as np
 from pydantic import Field
 
+from slc.agents.agent import Agent
 from slc.agents.loading import load
 from slc.agents.result import Run
-from slc.algos.fields import Whole, valid
-from slc.analysis import figures
+from slc.algos.fields import NonNegative, Whole, valid
+from slc.algos.networks import is_silent
 from slc.analysis.attraction import Points
+from slc.analysis.controller import Controllable
 from slc.analysis.criteria import criteria_from
 from slc.analysis.evaluation import MAX_EPISODES, seeds_for
 from slc.analysis.ledger import criteria_of
-from slc.analysis.verdict import CAVEAT
+from slc.analysis.margins import KINDS
 from slc.errors import SettingsError
 from slc.ownership import replaceable, write_sealed
-from slc.plants.phi import stored_phi
-from slc.reporting import curves
-from slc.reporting.evidence import MAX_PANELS, Dossier, Trace, gather
+from slc.plants.regulation import Lqr
+from slc.reporting.evidence import Dossier, Request, gather
+from slc.reporting.pictures import images_of
+from slc.reporting.scope import span
+from slc.runs.config import stored_settings
 from slc.runs.folder import runs_within
 
 MAX_RUNS = 12
-_STYLE = {
-    "font.size": 9,
-    "axes.formatter.limits": (-3, 4),
-    "svg.fonttype": "none",
-    "svg.hashsalt": "slc",
-    "lines.markersize": 5,
-}
-_CURVES = {
-    "Return": {"AverageTestEpRet": "test", "AverageEpRet": "training"},
-    "Episode length": {"AverageTestEpLen": "test", "AverageEpLen": "training"},
-}
-_LOG_RANGE = 1e8
+_PACKAGES = ("slc-rl", "numpy", "scipy", "gymnasium", "control")
+Reportable = str | Path | Run | Controllable
 
 
 def report(
-    folders: str | Path | Run | Sequence[str | Path | Run],
+    folders: Reportable | Sequence[Reportable],
     out: str | Path | None = None,
     *,
     env: Any = None,
@@ -54,6 +45,7 @@ def report(
     points: int = 11,
     bounds: Any = None,
     sweep_episodes: int = 10,
+    proof_seconds: float = 5,
     lyapunov: Any = None,
     phi: Any = None,
     actor_critic: Any = None,
@@ -62,38 +54,48 @@ def report(
     """Write the page, and return its path.
 
     Args:
-        folders: One run or its folder, or several, or a sweep's folder.
+        folders: A run, its folder, a sweep's folder, an agent, an LQR or a function; or several.
         out: An .html file. By default report.html, in the folder if only one is given.
-        env: The plant, if not the run's own.
+        env: The plant, if not the controller's own.
         episodes: For the stability check.
         seed: Episode i resets with seed + i.
         points: Along each axis of the region of attraction.
         bounds: (low, high) of the state, for the region of attraction of your own plant.
         sweep_episodes: At each magnitude of each disturbance.
+        proof_seconds: The time to search for a proof, where there is no certificate. 0 for none.
         lyapunov: As for `check_stability`.
         phi: As for `load`.
         actor_critic: As for `load`.
         **criteria: As for `check_stability`.
     """
-    listed = [folders] if isinstance(folders, str | Path | Run) else folders
-    places = [one.dir if isinstance(one, Run) else Path(one).expanduser() for one in listed]
+    is_several = isinstance(folders, Sequence) and not isinstance(folders, str)
+    listed: list[Any] = list(folders) if is_several else [folders]  # type: ignore[arg-type]
+    listed = [one.dir if isinstance(one, Run) else one for one in listed]
+    places = [Path(one).expanduser() for one in listed if isinstance(one, str | Path)]
     paths = runs_within(places, MAX_RUNS)
-    if not 1 <= len(paths) <= MAX_RUNS:
-        raise SettingsError(f"A report takes 1 to {MAX_RUNS} runs, not {len(paths)}.")
-    target = Path(out or (places[0] if len(places) == 1 else Path()) / "report.html").expanduser()
+    others = [one for one in listed if not isinstance(one, str | Path)]
+    if not 1 <= (count := len(paths) + len(others)) <= MAX_RUNS:
+        raise SettingsError(f"A report takes 1 to {MAX_RUNS} runs, not {count}.")
+    home = places[0] if len(places) == len(listed) == 1 else Path()
+    target = Path(out or home / "report.html").expanduser()
     if target.suffix.lower() not in (".html", ".htm") or target.is_dir():
         raise SettingsError(f"The report is a web page, so give it an .html file, not {target}.")
     replaceable(target)
-    count = valid("sweep_episodes", sweep_episodes, Annotated[Whole, Field(ge=1, le=MAX_EPISODES)])
-    seeds = seeds_for(episodes, seed)
+    each = valid("sweep_episodes", sweep_episodes, Annotated[Whole, Field(ge=1, le=MAX_EPISODES)])
+    request = Request(
+        seeds_for(episodes, seed),
+        seeds_for(each, seed),
+        {"points": valid("points", points, Points), "bounds": bounds},
+        lyapunov,
+        valid("proof_seconds", proof_seconds, NonNegative),
+    )
     asked = [criteria_from(criteria_of(path) | criteria) for path in paths]
-    detail = ({"points": valid("points", points, Points), "bounds": bounds}, seeds_for(count, seed))
     agents = [load(path, env=env, phi=phi, actor_critic=actor_critic) for path in paths]
-    dossiers = [
-        gather(path, agent, seeds, own, lyapunov, *detail)
-        for path, agent, own in zip(paths, agents, asked, strict=True)
-    ]
-    page = _render(_names(paths), dossiers, seed, count)
+    runs = zip(agents, paths, asked, strict=True)
+    dossiers = [gather(agent, None, path, own, request) for agent, path, own in runs]
+    dossiers += [gather(one, env, None, criteria_from(criteria), request) for one in others]
+    names = _names(paths) + [_name_of(one) for one in others]
+    page = _render(names, [_kind_of(one) for one in (*agents, *others)], dossiers, request)
     write_sealed(target, page.encode(errors="replace"), "html")
     return target
 
@@ -106,107 +108,70 @@ def _names(paths: list[Path]) -> list[str]:
     return [str(path.relative_to(os.path.commonpath(whole))) for path in whole]
 
 
-def _render(names: list[str], dossiers: list[Dossier], seed: int, sweep_episodes: int) -> str:
+def _name_of(given: Controllable) -> str:
+    if isinstance(given, Agent):
+        return given.config.algorithm.name
+    name = "LQR" if isinstance(given, Lqr) else getattr(given, "__name__", type(given).__name__)
+    return str(name).replace("<lambda>", "function")
+
+
+def _kind_of(given: Controllable) -> str:
+    if not isinstance(given, Agent):
+        return "the LQR of the linearised plant" if isinstance(given, Lqr) else "Python code"
+    algorithm = given.config.algorithm.name
+    if given.regulator is None:
+        return f"a network, trained with {algorithm}"
+    if is_silent(given.weights):
+        return f"the LQR alone, which {algorithm} did not improve on"
+    return f"the LQR, with a correction trained with {algorithm}"
+
+
+def _render(names: list[str], kinds: list[str], dossiers: list[Dossier], request: Request) -> str:
     import jinja2  # slow to import
-    import matplotlib
 
     environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined)
+    environment.filters |= {"span": span}
     source = resources.files("slc.reporting").joinpath("report.html").read_text(encoding="utf-8")
-    with matplotlib.rc_context(_STYLE), np.errstate(all="ignore"):  # type: ignore[arg-type]
-        runs = [
-            {"name": name, **vars(dossier), "images": _images(dossier)}
-            for name, dossier in zip(names, dossiers, strict=True)
-        ]
+    runs = [
+        {"name": name, "kind": kind, **vars(dossier), "images": images_of(dossier)}
+        for name, kind, dossier in zip(names, kinds, dossiers, strict=True)
+    ]
+    versions = [f"{name.removesuffix('-rl')} {metadata.version(name)}" for name in _PACKAGES]
     return environment.from_string(source).render(
         runs=runs,
+        rows=_summary(names, dossiers),
         settings=_settings(dossiers),
-        seed=seed,
-        sweep_episodes=sweep_episodes,
-        caveat=CAVEAT,
-        max_panels=MAX_PANELS,
-        version=metadata.version("slc-rl"),
+        request=request,
+        margin_kinds=KINDS,
+        date=datetime.now(UTC).strftime("%Y-%m-%d %H:%M UTC"),
+        versions=", ".join([*versions, f"Python {platform.python_version()}"]),
     )
 
 
+def _summary(names: list[str], dossiers: list[Dossier]) -> list[dict[str, Any]]:
+    """A row for each controller, and then one for each different LQR."""
+    rows = [
+        {"name": n, "is_baseline": False, **vars(d.headline)}
+        for n, d in zip(names, dossiers, strict=True)
+    ]
+    shown = {(d.headline.hash, str(d.examined.facts)) for d in dossiers if d.lqr is None}
+    for name, dossier in zip(names, dossiers, strict=True):
+        if dossier.lqr and (key := (dossier.lqr.hash, str(dossier.examined.facts))) not in shown:
+            shown.add(key)
+            label = "The plant's LQR" if len(dossiers) == 1 else f"The LQR of {name}'s plant"
+            rows.append({"name": label, "is_baseline": True, **vars(dossier.lqr)})
+    return rows
+
+
 def _settings(dossiers: list[Dossier]) -> dict[str, list[str]]:
-    """For each setting, its value in each run."""
+    """For each setting, its value for each controller."""
     tables = []
     for dossier in dossiers:
-        config = dossier.agent.config
-        values = {
-            f.name: getattr(config.settings, f.name) for f in dataclasses.fields(config.settings)
-        }
-        if "phi" in values:
-            values["phi"] = stored_phi(values["phi"])
-        values |= {f"check: {k}": v for k, v in vars(dossier.stability.criteria).items()}
-        tables.append({"algorithm": config.algorithm.name, "backend": config.backend} | values)
+        criteria = vars(dossier.headline.stability.criteria)
+        table = {f"check: {name}": value for name, value in criteria.items() if value is not None}
+        if config := dossier.controller.config:
+            table |= {"algorithm": config.algorithm.name, "backend": config.backend}
+            table |= stored_settings(config.settings)
+        tables.append(table)
     names = dict.fromkeys(name for table in tables for name in table)
     return {name: [str(table.get(name, "")) for table in tables] for name in names}
-
-
-def _images(dossier: Dossier) -> dict[str, Any]:
-    """Each is a (description, data URL)."""
-    images: dict[str, Any] = {
-        part: [_image(t.label, partial(_draw_trace, dossier, t)) for t in traces]
-        for part, traces in dossier.traces.items()
-    }
-    images["learning"] = [
-        _image(label, partial(_draw_learning, dossier, label))
-        for label in _CURVES
-        if dossier.history
-    ]
-    region = dossier.region
-    if not isinstance(region, str):
-        images["region"] = _image(repr(region), partial(figures.draw_region, region=region), 3.3)
-    images["robustness"] = [
-        None
-        if isinstance(s, str)
-        else _image(s.label, partial(figures.draw_robustness, sweep=s), 3.0, rows=2)
-        for s in dossier.robustness
-    ]
-    return images
-
-
-def _image(
-    description: str, draw: Callable[[Any], None], height: float = 2.3, rows: int = 1
-) -> tuple[str, str]:
-    svg = io.BytesIO()
-    figure = figures.picture(draw, rows=rows, size=(3.9, height))
-    # Fixed margins line the panels up, and take half the time of a computed layout.
-    figure.set_layout_engine(None)
-    figure.subplots_adjust(0.2, 0.46 / height, 0.94, 1 - (0.2 + 0.1 * (height > 2.5)) / height)
-    figure.savefig(svg, format="svg", metadata=dict.fromkeys(("Date", "Creator", "Format", "Type")))
-    return description, "data:image/svg+xml;base64," + base64.b64encode(svg.getvalue()).decode()
-
-
-def _draw_learning(dossier: Dossier, label: str, axes: Any) -> None:
-    for (column, name), color in zip(
-        _CURVES[label].items(), (figures.GOOD, figures.UNSETTLED), strict=True
-    ):
-        line = curves.curve([dossier.history], column)
-        if line.runs:
-            curves.draw(axes, line, name, color=color)
-    is_cost = label == "Return" and dossier.agent.config.cost_sign > 0
-    axes.set(xlabel="Plant steps", ylabel="Episode cost" if is_cost else label)
-    axes.locator_params("x", nbins=4)
-    axes.grid(alpha=0.25)
-    if axes.get_lines():
-        axes.legend(frameon=False)
-
-
-def _draw_trace(dossier: Dossier, trace: Trace, axes: Any) -> None:
-    lines = [np.clip(line, -1e100, 1e100) for line in trace.lines]  # an axis cannot span more
-    figures.draw_traces(axes, lines, dossier.bad_traces, dossier.dt, trace.label)
-    guide = {"color": figures.GUIDE, "linestyle": "--", "linewidth": 0.9}
-    for reference in {line.tobytes(): line for line in trace.references or ()}.values():
-        axes.plot(reference[0] * (dossier.dt or 1), reference[1], **guide)
-    for limit in filter(np.isfinite, trace.limits):
-        axes.axhline(limit, **guide)
-    values = np.concatenate(lines, axis=1)[1]
-    values = values[~np.isnan(values)]
-    if trace.logarithmic and len(values) and 0 <= 100 * values.min() < values.max():
-        start = np.nanmax([line[1, 0] for line in lines if line.size]) or values.max()
-        axes.set_yscale("log")
-        axes.set_ylim(max(axes.get_ylim()[0], start / _LOG_RANGE), 3 * values.max())
-        axes.yaxis.set_major_formatter("{x:g}")
-        axes.minorticks_off()

@@ -115,6 +115,6 @@ def test_criteria_decide_the_verdicts_and_the_end_of_training(grid):
 
 
 def test_a_report_takes_a_sweeps_folder(released):
-    page = slc.report("first", episodes=2, points=2, sweep_episodes=1)
+    page = slc.report("first", episodes=2, points=2, sweep_episodes=1, proof_seconds=0)
     assert page == Path("first/report.html")
     assert all(run.parent.name in page.read_text(encoding="utf-8") for run in released)

@@ -15,20 +15,30 @@ from slc.cli import main
 from tests.analysis.loops import Halving, linear
 from tests.short_runs import short_run
 
-SMALL = {"episodes": 5, "points": 2, "sweep_episodes": 1}
+SMALL = {"episodes": 5, "points": 2, "sweep_episodes": 1, "proof_seconds": 0}
 
 
 class Page(HTMLParser):
     def __init__(self, path):
         super().__init__()
-        self.tags, self.text = [], ""
+        self.tags, self.text, self.rows, self.in_cell = [], "", [], False
         self.feed(Path(path).read_text(encoding="utf-8"))
 
     def handle_starttag(self, tag, attrs):
         self.tags.append((tag, dict(attrs)))
+        if tag == "tr":
+            self.rows.append([])
+        if tag in ("td", "th"):
+            self.rows[-1].append("")
+            self.in_cell = True
+
+    def handle_endtag(self, tag):
+        self.in_cell &= tag not in ("td", "th")
 
     def handle_data(self, data):
         self.text += data
+        if self.in_cell:
+            self.rows[-1][-1] += data
 
 
 def command(*arguments):
@@ -58,10 +68,71 @@ def test_runs_stand_side_by_side_in_one_self_contained_page():
         )
     shown = [image["alt"] for image in images]
     assert shown.count("critic L") == 1
-    assert {"torque [N m]", "Impulse [N]"} <= set(shown)
-    for both in ("θ [rad]", "Cost", "Return", "Delay, steps", "Actuator gain"):
-        assert shown.count(both) >= 2
+    assert {"torque [N m]", "Impulse [N]", "Delay, steps", "Actuator gain"} <= set(shown)
+    assert "Most starts end badly" in page.text  # the LQR cannot swing a pendulum up
+    for both in ("θ [rad]", "Cost", "Bode plot"):
+        assert shown.count(both) == 2
     assert sum("attracted" in alt for alt in shown) == 2
+
+
+def tank():
+    return slc.Plant(
+        lambda x, u, drain, leak, gain: gain * u - drain * (x - 2) - leak,
+        parameters={"drain": 0.5, "leak": 0.0, "gain": 1.0},
+        states=["<i>level [m]"],
+        inputs=["flow [m³/s]"],
+        dt=0.1,
+        max_steps=60,
+        action_bounds=(-9, 9),
+        start_bounds=([1], [3]),
+        limits=(0, 4),
+        equilibrium=[2],
+        Q=7,
+        R=1,
+    )
+
+
+def test_a_function_gets_a_report_beside_the_lqr_that_says_what_was_examined():
+    def proportional(level):
+        return 4 * (2 - level)
+
+    page = Page(slc.report(proportional, env=tank, **SMALL | {"episodes": 60}))
+    rows, shown = page.rows, [attrs["alt"] for tag, attrs in page.tags if tag == "img"]
+    assert [row[:2] for row in rows[1:3]] == [
+        ["proportional", "Stable"],
+        ["The plant's LQR", "Stable"],
+    ]
+    assert rows[1][5] == f"{slc.margins(proportional, tank).phase:.1f}°"
+    assert float(rows[1][-1]) > float(rows[2][-1])
+    assert ["<i>level [m]", "2", "1 to 3", "0 to 4"] in rows
+    assert ["Sample time", "0.1 s"] in rows
+    for fact in (
+        "drain = 0.5",
+        "d(<i>level)/dt",
+        "Q = diag(7)",
+        "could not be run: Parameter leak",
+    ):
+        assert fact in page.text
+    # From a corner, the error of 1 shrinks by (4 + 0.5) (1 - exp(-0.05)) / 0.5 in the first step.
+    assert ["<i>level [m]", "1", "3", "0 to 4", "", ""] in rows
+    assert ["flow [m³/s]", "-4", "4", "-9 to 9", "17.56", "0.0%"] in rows
+    assert {"Parameter drain", "Parameter gain", "<i>level [m]"} <= set(shown)
+    assert len(shown) == len(set(shown))
+
+
+def test_the_report_names_the_controller_as_its_c_does_and_proves_it():
+    lqr = tank().lqr()
+    page = Page(slc.report(lqr, **SMALL | {"proof_seconds": 20}))
+    digest = dict(row for row in page.rows if len(row) == 2)["Controller's hash"]
+    assert f"hash: {digest}" in lqr.export("lqr.c").with_suffix(".h").read_text(encoding="utf-8")
+    assert page.rows[1][3] == "100%"
+    assert f"a theorem about controller {digest}" in page.text
+
+
+def test_a_page_of_the_users_is_not_replaced():
+    Path("report.html").write_text("<p>My notes</p>")
+    with pytest.raises(slc.SlcError, match="left alone"):
+        slc.report(tank().lqr(), **SMALL)
 
 
 def test_what_cannot_be_measured_is_explained():
@@ -103,7 +174,7 @@ def test_check_exits_with_zero_only_if_stable(deaf_plant):
 def test_report_command_writes_where_it_is_told(deaf_plant):
     short_run("sac", env=deaf_plant, out="run", steps=1)
     result = command(
-        "report", "run", "--out", "new/a.html", "--points", "2", "--sweep-episodes", "1"
+        "report", "run", "--out", "new/a.html", "--points", "2", "--proof-seconds", "0"
     )
     assert (result.exit_code, result.output.strip()) == (0, str(Path("new/a.html")))
     assert ("span", {"class": "badge stable"}) in Page("new/a.html").tags
