@@ -13,13 +13,16 @@ from slc.analysis.bench import Bench, bench_for
 from slc.analysis.controller import Controllable, Controller, as_controller
 from slc.analysis.criteria import Criteria
 from slc.analysis.margins import Margins, margins_on
+from slc.analysis.motion import FAILURES
 from slc.analysis.outcomes import Outcomes, judge
+from slc.analysis.reasons import story
 from slc.analysis.response import Response, measure, steps_to_rest
 from slc.analysis.robustness import DISTURBANCES, Robustness, plan, run_sweep
 from slc.analysis.stability import weigh
-from slc.analysis.verdict import Stability
+from slc.analysis.verdict import NOT_STABLE, Finding, Stability
 from slc.deployment.c_export import controller_hash
 from slc.errors import SlcError
+from slc.models.signals import listed
 from slc.plants.regulation import Lqr
 from slc.proof.proving import search, stored_proof
 from slc.proof.result import Proof
@@ -27,6 +30,7 @@ from slc.proof.subject import subject_of
 from slc.reporting import scope
 from slc.reporting.traces import Peak, Traces, peaks, traces
 from slc.runs.progress import as_columns, read_progress
+from slc.training.episodes import Start
 
 T = TypeVar("T")
 _RESPONSE_EPISODES, _GOOD_TRACES, _BAD_TRACES = 20, 4, 2
@@ -81,14 +85,14 @@ def gather(
         bench.controller.refuse_used_seeds(seeds)
         outcomes = judge(bench, bench.starts(seeds))
         proof = _or_why_not(_proof, given, env, request.proof_seconds)
-        headline = _headline(bench, outcomes, proof, lyapunov)
+        keywords = request.grid | vars(criteria)
+        region = _or_why_not(region_of_attraction, given, env, seed=seeds[0], **keywords)
+        headline = _headline(bench, outcomes, proof, lyapunov, region)
         first = outcomes.starts[: min(_RESPONSE_EPISODES, len(seeds))]
         steps = steps_to_rest(bench, first)
         good = np.flatnonzero(outcomes.good)[:_GOOD_TRACES]
         shown = [*good, *np.flatnonzero(~outcomes.good)[: _BAD_TRACES + _GOOD_TRACES - len(good)]]
         starts, bad = [outcomes.starts[i] for i in shown], (~outcomes.good[shown]).tolist()
-        keywords = request.grid | vars(criteria)
-        region = _or_why_not(region_of_attraction, given, env, seed=seeds[0], **keywords)
         sweeps = _sweeps(bench, request.sweep_seeds)
         return Dossier(
             bench.controller,
@@ -123,15 +127,41 @@ def _proof(given: Controllable, env: Any, seconds: float) -> Proof | str:
     return search(subject, subject.box(None), seconds)
 
 
-def _headline(bench: Bench, outcomes: Outcomes, proof: Proof | str, lyapunov: Any) -> Headline:
-    law, drawn = bench.controller.law, outcomes.drawn
+def _headline(
+    bench: Bench, outcomes: Outcomes, proof: Proof | str, lyapunov: Any, region: Region | str = ""
+) -> Headline:
+    law, drawn, stability = bench.controller.law, outcomes.drawn, weigh(bench, outcomes, lyapunov)
+    if stability.verdict != NOT_STABLE:
+        findings = [*_other_failures(bench, proof, region), *stability.findings]
+        stability = dataclasses.replace(stability, findings=findings)
     return Headline(
-        weigh(bench, outcomes, lyapunov),
+        stability,
         proof,
         _or_why_not(margins_on, bench),
         np.nan if outcomes.crashed[drawn].any() else float(outcomes.total_cost[drawn].mean()),
         None if law is None else controller_hash(law, bench.plant.obs_size),
     )
+
+
+def _other_failures(bench: Bench, proof: Proof | str, region: Region | str) -> list[Finding]:
+    """The proof and the grid may find failing starts that the check missed. Those count too."""
+    about = bench.plant.description
+    states = [] if isinstance(region, str) else list(region.states[~region.attracted])
+    if not isinstance(proof, str) and proof.counterexample is not None:
+        states.append(proof.counterexample)
+    if bench.simulation is None or bench.simulation.has_its_own_reset:
+        return []
+    inside = [x for x in states if ((about.start_low <= x) & (x <= about.start_high)).all()]
+    if not inside:
+        return []
+    outcomes = judge(bench, [Start(0, {"state": state}) for state in inside])
+    for row in np.flatnonzero(outcomes.endings.among(*FAILURES))[-1:].tolist():
+        text = (
+            "The proof or the region of attraction found a start within the start box that fails. "
+            f"From {listed(about.states, list(inside[row]))}: {story(bench, outcomes, row)[0]}."
+        )
+        return [Finding(NOT_STABLE if bench.criteria.max_failure_rate is None else None, text)]
+    return []
 
 
 def _of_the_lqr(bench: Bench, outcomes: Outcomes, proof: Proof | str) -> Headline | None:
@@ -141,7 +171,11 @@ def _of_the_lqr(bench: Bench, outcomes: Outcomes, proof: Proof | str) -> Headlin
         return None
     controller = as_controller(lqr)
     baseline = dataclasses.replace(bench, controller=controller, acts=controller.acts)
-    own = proof if isinstance(proof, str) else proof.lqr or proof
+    own = "" if isinstance(proof, str) else proof.lqr or proof
+    if not isinstance(own, str) and own.controller != controller_hash(
+        lqr.law, bench.plant.obs_size
+    ):
+        own = ""
     return _headline(baseline, judge(baseline, outcomes.starts), own, None)
 
 

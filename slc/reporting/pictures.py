@@ -27,7 +27,7 @@ _CURVES = {
     "Return": {"AverageTestEpRet": "test", "AverageEpRet": "training"},
     "Episode length": {"AverageTestEpLen": "test", "AverageEpLen": "training"},
 }
-_LOG_RANGE = 1e8
+_LOG_RANGE, _LONGEST_LABEL = 1e8, 42
 
 
 class Image(NamedTuple):
@@ -63,8 +63,8 @@ def images_of(dossier: Dossier) -> dict[str, Any]:
             images["region"] = _image(
                 repr(region), partial(figures.draw_region, region=region), 3.3
             )
-        if not isinstance(proof, str) and not proof.proved and not proof.obstacle:
-            images["proof"] = _image("The proved set", proof.draw, 3.3)
+        if not isinstance(proof, str) and not proof.proved and proof.share + proof.failed > 0:
+            images["proof"] = _image("The proved set", proof.draw, 3.6)
     return images
 
 
@@ -90,9 +90,12 @@ def _image(
 ) -> Image:
     svg = io.BytesIO()
     figure = figures.picture(draw, rows=rows, size=(3.9, height))
-    # Fixed margins line the panels up, and take half the time of a computed layout.
-    figure.set_layout_engine(None)
-    figure.subplots_adjust(0.2, 0.46 / height, 0.94, 1 - (0.2 + 0.1 * (height > 2.5)) / height)
+    if height < 3.5:  # fixed margins line the panels up, and take half a computed layout's time
+        figure.set_layout_engine(None)
+        figure.subplots_adjust(0.2, 0.46 / height, 0.94, 1 - (0.2 + 0.1 * (height > 2.5)) / height)
+    for label in (figure.axes[-1].xaxis.label, figure.axes[0].yaxis.label):
+        if len(label.get_text()) > _LONGEST_LABEL:
+            label.set_text(f"{label.get_text()[:16]}…{label.get_text()[17 - _LONGEST_LABEL :]}")
     figure.savefig(svg, format="svg", metadata=dict.fromkeys(("Date", "Creator", "Format", "Type")))
     return Image(
         description, f"data:image/svg+xml;base64,{base64.b64encode(svg.getvalue()).decode()}"

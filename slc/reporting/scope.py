@@ -60,7 +60,7 @@ def examined(bench: Bench) -> Examined:
     limits = np.full((2, len(about.states)), np.inf) if about.limits is None else about.limits
     states = [
         [
-            str(signal) + ", an angle" * (i in about.angles),
+            str(signal) + ", wraps" * (i in about.angles),
             _entry(about.goal, i),
             span((np.asarray(about.start_low)[i], np.asarray(about.start_high)[i])),
             span((limits[0][i], limits[1][i])),

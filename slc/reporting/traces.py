@@ -137,6 +137,8 @@ def _trace(bench: Bench, record: Record, i: int) -> Trace:
     target, about = bench.target, bench.plant.description
     column, lines, box = target.columns[i], _lines(record, i), None
     goals = [np.array([line[0], np.full(line.shape[1], _level(bench, i))]) for line in lines]
+    if column.kind == "action":  # it is applied a sample before the state that it leads to
+        lines = [line - [[1], [0]] for line in lines]
     if column.kind == "error":
         goals = _lines(record, np.flatnonzero(target.references)[list(target.outputs).index(i)])
     if column.kind == "state" and not _is_relative(bench, i):

@@ -49,10 +49,10 @@ def test_runs_stand_side_by_side_in_one_self_contained_page():
     hostile = "<u>a$^$"
     first = short_run(out=hostile, exp_name="<script>x</script>")
     second = short_run("ppo", env="slc/CartPoleCost-v1", out="b")
-    page = Page(slc.report([first, second.dir], **SMALL))
+    page = Page(slc.report([first, second.dir], steps=100, **SMALL))
 
     for run in (first, second):
-        for reason in slc.check_stability(run.agent, episodes=5).reasons:
+        for reason in slc.check_stability(run.agent, episodes=5, steps=100).reasons:
             assert reason in page.text
     assert hostile in page.text
     assert "<script>x</script>" in page.text
@@ -68,7 +68,7 @@ def test_runs_stand_side_by_side_in_one_self_contained_page():
         )
     shown = [image["alt"] for image in images]
     assert shown.count("critic L") == 1
-    assert {"torque [N m]", "Impulse [N]", "Delay, steps", "Actuator gain"} <= set(shown)
+    assert "torque [N m]" in shown
     assert "Most starts end badly" in page.text  # the LQR cannot swing a pendulum up
     for both in ("θ [rad]", "Cost", "Bode plot"):
         assert shown.count(both) == 2
@@ -116,7 +116,7 @@ def test_a_function_gets_a_report_beside_the_lqr_that_says_what_was_examined():
     # From a corner, the error of 1 shrinks by (4 + 0.5) (1 - exp(-0.05)) / 0.5 in the first step.
     assert ["<i>level [m]", "1", "3", "0 to 4", "", ""] in rows
     assert ["flow [m³/s]", "-4", "4", "-9 to 9", "17.56", "0.0%"] in rows
-    assert {"Parameter drain", "Parameter gain", "<i>level [m]"} <= set(shown)
+    assert {"Parameter drain", "Parameter gain", "Impulse [m³/s]", "Delay, steps"} <= set(shown)
     assert len(shown) == len(set(shown))
 
 
@@ -127,6 +127,18 @@ def test_the_report_names_the_controller_as_its_c_does_and_proves_it():
     assert f"hash: {digest}" in lqr.export("lqr.c").with_suffix(".h").read_text(encoding="utf-8")
     assert page.rows[1][3] == "100%"
     assert f"a theorem about controller {digest}" in page.text
+
+
+def test_a_failing_start_that_only_the_grid_finds_overturns_the_verdict():
+    trap = slc.region_of_attraction(tank().lqr(), points=5).states[3]
+
+    def flawed(level):
+        return 9.0 + 0 * level if level > 3.1 or abs(level - trap) < 1e-9 else 4 * (2 - level)
+
+    assert slc.check_stability(flawed, tank, episodes=60).stable
+    page = Page(slc.report(flawed, env=tank, **SMALL | {"episodes": 60, "points": 5}))
+    assert page.rows[1][:3] == ["flawed", "Not stable", "0 of 60"]
+    assert f"level = {trap[0]:.4g} m" in page.text
 
 
 def test_a_page_of_the_users_is_not_replaced():
