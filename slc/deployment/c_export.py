@@ -1,6 +1,5 @@
 """A controller as C files: a header, the code, and a self-test with recorded vectors."""
 
-import hashlib
 import re
 import shutil
 import subprocess
@@ -35,9 +34,7 @@ def law_in_c(law: ControlLaw, observations: int) -> CFunction:
 
 def controller_hash(law: ControlLaw, observations: int) -> str:
     """A digest of every operation and constant of the law, and of its first memory."""
-    code = law_in_c(law, observations)
-    text = f"{code.definitions}{code.body}{law.first_memory.tolist()}"
-    return hashlib.sha256(text.encode()).hexdigest()[:16]
+    return law_in_c(law, observations).digest(law.first_memory)
 
 
 def prefix_for(stem: str) -> str:
@@ -73,8 +70,8 @@ class CSources:
             "stem": self.stem,
             "p": prefix,
             "version": metadata.version("slc-rl"),
-            "law": law_in_c(self.law, size),
-            "hash": controller_hash(self.law, size),
+            "law": (code := law_in_c(self.law, size)),
+            "hash": code.digest(self.law.first_memory),
             "first_memory": self.law.first_memory.tolist(),
             "rest": interface.resting_action.tolist(),
             "bounds": [

@@ -1,13 +1,16 @@
 """A function over `xp` as C: its constant tables, and the statements of its body."""
 
+import hashlib
 import math
 import textwrap
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from slc.deployment.symbolic import length, row_of, symbolic_ops
 from slc.errors import ExportError
@@ -29,9 +32,23 @@ _LONGEST = 60
 
 @dataclass(frozen=True)
 class CFunction:
-    definitions: str
-    """Helper functions and tables."""
+    helpers: str
+    tables: Mapping[str, np.ndarray]
     body: str
+
+    @cached_property
+    def definitions(self) -> str:
+        """What must come before the function."""
+        tables = [
+            f"static const real {name}[{len(numbers)}] = {{\n{initialiser(numbers)}\n}};"
+            for name, numbers in self.tables.items()
+        ]
+        return "\n\n".join(filter(None, [self.helpers, *tables]))
+
+    def digest(self, more: np.ndarray) -> str:
+        """Of every operation and constant, and of these further numbers."""
+        numbers = np.concatenate([*self.tables.values(), more]).astype("<f8")
+        return hashlib.sha256(self.body.encode() + numbers.tobytes()).hexdigest()[:16]
 
 
 def c_function(function: Callable[..., Mapping[str, Any]], sizes: Mapping[str, int]) -> CFunction:
@@ -53,8 +70,8 @@ def c_function(function: Callable[..., Mapping[str, Any]], sizes: Mapping[str, i
     used |= {name.partition("[")[0] for name in outputs}
     unused = [f"(void){name};" for name in (*sizes, *results) if name not in used]
     helpers = [text for op, text in _HELPERS.items() if any(s.op == op for s in writer.symbols)]
-    definitions = "\n\n".join(filter(None, ["\n".join(helpers), *writer.tables]))
-    return CFunction(definitions, textwrap.indent("\n".join(unused + writer.lines), "    "))
+    body = textwrap.indent("\n".join(unused + writer.lines), "    ")
+    return CFunction("\n".join(helpers), writer.tables, body)
 
 
 def literal(number: float) -> str:
@@ -64,15 +81,18 @@ def literal(number: float) -> str:
     return f"R({float(number)!r})"
 
 
-def initialiser(numbers: Iterable[float]) -> str:
+def initialiser(numbers: ArrayLike) -> str:
     """The rows between a table's braces. What float32 holds exactly takes fewer digits."""
+    values = np.asarray(numbers, float)
     with np.errstate(over="ignore"):
-        texts = [
-            f"{np.float32(x)!s}f" if math.isfinite(x) and float(np.float32(x)) == x else literal(x)
-            for x in map(float, numbers)
-        ]
-    rows = textwrap.wrap(", ".join(texts), 96, break_on_hyphens=False)
-    return textwrap.indent("\n".join(rows), "    ")
+        single = values.astype(np.float32)
+    fits = (single == values) & np.isfinite(values)
+    entries = zip(single.astype(str).tolist(), fits.tolist(), values.tolist(), strict=True)
+    texts = [f"{short}f" if is_exact else literal(x) for short, is_exact, x in entries]
+    across = 6 if fits.all() else 3
+    return ",\n".join(
+        "    " + ", ".join(texts[i : i + across]) for i in range(0, len(texts), across)
+    )
 
 
 class _Text(NamedTuple):
@@ -102,7 +122,7 @@ class _Writer:
         self.known: dict[int, _Text] = {}
         self.names: Counter[str] = Counter()
         self.lines: list[str] = []
-        self.tables: list[str] = []
+        self.tables: dict[str, np.ndarray] = {}
 
     def text(self, cell: Any, binding: int = _CHOICE) -> str:
         if type(cell) is not Symbol:
@@ -143,11 +163,8 @@ class _Writer:
         return name
 
     def _table(self, symbol: Symbol, data: bytes, size: int) -> str:
-        name, rows = (
-            self._name(self.roles.get(symbol.index, "table")),
-            initialiser(np.frombuffer(data)),
-        )
-        self.tables.append(f"static const real {name}[{size}] = {{\n{rows}\n}};")
+        name = self._name(self.roles.get(symbol.index, "table"))
+        self.tables[name] = np.frombuffer(data)
         return name
 
     def _item(self, symbol: Symbol, vector: Symbol, index: int) -> str:

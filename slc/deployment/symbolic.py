@@ -170,7 +170,8 @@ def _linear(x: Any, weight: Any, bias: Any) -> Cells:
 
 
 def _nonzero(cells: np.ndarray) -> np.ndarray:
-    return np.array([not graph.is_number(c, 0) for c in cells.flat], float).reshape(cells.shape)
+    flags = [type(cell) is Symbol or cell != 0 for cell in cells.ravel().tolist()]
+    return np.array(flags, float).reshape(cells.shape)
 
 
 def _joined(join: Callable[..., np.ndarray]) -> Callable[..., Cells]:
