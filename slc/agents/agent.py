@@ -19,6 +19,7 @@ from slc.backends import backend_part
 from slc.deployment.exportable import Interface
 from slc.deployment.exporting import destination, export
 from slc.errors import NetworkError, PlantError, SlcError
+from slc.models.estimator import Control, Servo
 from slc.plants.labels import Labels
 from slc.plants.spaces import ActionFitter, flatten_batch
 from slc.plants.wrappers import labels_of
@@ -65,6 +66,11 @@ class Agent:
         actions = self._fit(self.policy(rows, deterministic))
         return actions[0 if self._fit.is_index else (0, ...)] if single else actions
 
+    def controller(self) -> Control:
+        """A controller to call once in each sample. It keeps the memory, if the agent has one."""
+        estimator = self.config.estimator
+        return Control(self.policy if estimator else self.act, estimator)
+
     def get_action(self, obs: Any, deterministic: bool = False) -> np.ndarray:
         """`act` under stable-learning-control's name and default."""
         return self.act(obs, deterministic)
@@ -78,7 +84,8 @@ class Agent:
     @cached_property
     def law(self) -> ControlLaw | None:
         """The deterministic policy as a function over `xp`. A custom network has none."""
-        return Policy(self.frame, self._actor) if self.networks.PURE else None
+        policy, estimator = Policy(self.frame, self._actor), self.config.estimator
+        return Servo(estimator, policy) if estimator else policy if self.networks.PURE else None
 
     @property
     def regulator(self) -> Regulator | None:
@@ -89,6 +96,8 @@ class Agent:
     def typical_observations(self, count: int) -> np.ndarray:
         """Flat observations like those of training, the same ones each time."""
         rng, core, scaling = np.random.default_rng(0), self.config.core, self.scaling
+        if self.config.estimator:
+            return self.config.estimator.typical_observations(count)
         if core is None:
             gain = scaling.obs_gain
             spread = np.divide(1, gain, out=np.zeros_like(gain), where=gain > 0)
@@ -154,7 +163,7 @@ class Agent:
         if self.prior is not None:
             keywords["phi"] = self.prior.function
         module = getattr(modules, config.algorithm.module)(
-            config.observation_space, config.action_space, like=self.frame, **keywords
+            *config.policy_spaces, like=self.frame, **keywords
         )
         module.load_numpy(self.weights, self.frame)
         return module
@@ -207,9 +216,14 @@ class Agent:
 
     @cached_property
     def _fit(self) -> ActionFitter:
-        return ActionFitter(self.config.action_space)
+        return ActionFitter(self.config.policy_spaces[1])
 
     def _rows(self, obs: Any) -> tuple[np.ndarray, bool]:
+        if self.config.estimator:
+            raise PlantError(
+                "This controller has a memory, so one observation does not decide its action. "
+                "Make control = agent.controller(), and call control(observation) in each sample."
+            )
         try:
             rows, single = flatten_batch(self.config.observation_space, obs)
         except (ValueError, TypeError, KeyError, IndexError) as error:

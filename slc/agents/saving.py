@@ -1,13 +1,16 @@
 """The model that a finished run leaves in its folder."""
 
 import warnings
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from slc.agents.agent import Agent
 from slc.atomic import scratch_folder
 from slc.backends import backend_part
 from slc.deployment.frameworks import STATE_DICT, write_model
 from slc.errors import ExportError, PrecisionError
+from slc.plants.labels import Labels
 from slc.runs.saves import SAVES, install_saves
 
 
@@ -26,11 +29,22 @@ def save_in_run(agent: Agent, folder: Path) -> None:
         ) from error
 
 
+def _networks_alone(agent: Agent) -> Agent:
+    """A state_dict holds no estimator, so a servo's takes the view that the policy sees."""
+    config = agent.config
+    if config.estimator is None:
+        return agent
+    views, choices = config.policy_spaces
+    spaces: dict[str, Any] = {"observation_space": views, "action_space": choices}
+    inner = replace(config, estimator=None, labels=Labels(dt=config.labels.dt), **spaces)
+    return replace(agent, config=inner)
+
+
 def _write_save(agent: Agent, backend: str, folder: Path) -> None:
     folder.mkdir()
     try:
         if backend == "pytorch":
-            write_model(agent, "state_dict", folder / STATE_DICT)
+            write_model(_networks_alone(agent), "state_dict", folder / STATE_DICT)
         elif agent.is_deterministic:
             write_model(agent, "savedmodel", folder)
     except PrecisionError as error:

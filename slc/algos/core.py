@@ -49,16 +49,22 @@ class Core:
     @property
     def size(self) -> int:
         """The number of features."""
-        return len(self.scale) + len(self.regulator.angles) + len(self.regulator.low) + 1
+        regulator = self.regulator
+        return (
+            len(self.scale) + len(regulator.angles) + (regulator.extras or len(regulator.low)) + 1
+        )
 
-    def features(self, error: Array, baseline: Array, xp: Arithmetic) -> Array:
-        """z, the regulator's action, and last the gate. All are zero at the goal."""
+    def features(self, observation: Array, error: Array, baseline: Array, xp: Arithmetic) -> Array:
+        """z, the regulator's action, a servo's setpoints, and last the gate."""
         regulator, z = self.regulator, self.scaled(error, xp)
         half = (regulator.high - regulator.low) / 2
         gain = np.divide(1, half, out=np.zeros_like(half), where=half > 0)
         effort = (baseline - xp.asarray(regulator.goal_action)) * xp.asarray(gain)
         opening = (xp.sum(xp.square(z), -1) - DEAD_ZONE**2) * (1 / (FULL_GATE**2 - DEAD_ZONE**2))
-        return xp.concatenate([z, effort, xp.stack([xp.clip(opening, 0.0, 1.0)], -1)], -1)
+        parts = [z, effort]
+        if regulator.extras > len(half):
+            parts.append(observation[:, -regulator.extras : -len(half)])
+        return xp.concatenate([*parts, xp.stack([xp.clip(opening, 0.0, 1.0)], -1)], -1)
 
     def scaled(self, error: Array, xp: Arithmetic) -> Array:
         """z. An angle θ gives sin θ and 1 - cos θ, which do not jump where θ wraps."""
@@ -106,5 +112,6 @@ class Core:
             **{name: arrays[name] for name in ("gain", "goal", "goal_action", "low", "high")},
             angles=tuple(int(index) for index in arrays["angles"]),
             on_circle=bool(arrays["on_circle"]),
+            extras=int(arrays.get("extras", 0)),
         )
         return cls(regulator, arrays["scale"], arrays["cost_to_go"])

@@ -34,8 +34,8 @@ class Frame:
         if self.core is None:
             return self.scaling.network_obs(observation, xp), xp.asarray(self.scaling.action_mean)
         error = self.core.regulator.error(observation, xp)
-        baseline = self.core.regulator.action(error, xp)
-        return self.core.features(error, baseline, xp), baseline
+        baseline = self.core.regulator.action(error, xp, observation)
+        return self.core.features(observation, error, baseline, xp), baseline
 
     def features(self, observation: Array, xp: Arithmetic) -> Array:
         return self.sense(observation, xp)[0]

@@ -41,10 +41,14 @@ class Regulator:
     angles: tuple[int, ...] = ()
     on_circle: bool = False
     """Whether an observation shows each angle as its cosine and sine, as Pendulum's does."""
+    extras: int = 0
+    """In a servo's view, the entries after the state. The last of them are the action wanted."""
 
     first_memory = NO_MEMORY
 
     def state(self, observation: Array, xp: Arithmetic) -> Array:
+        if self.extras:
+            return observation[:, : -self.extras]
         return from_circle(observation, self.angles, xp) if self.on_circle else observation
 
     def observation(self, state: np.ndarray) -> np.ndarray:
@@ -53,7 +57,13 @@ class Regulator:
             [np.cos(column), np.sin(column)] if self.on_circle and i in self.angles else [column]
             for i, column in enumerate(state.T)
         ]
-        return np.concatenate(shown).T
+        readings = np.concatenate(shown).T
+        if self.extras:
+            wanted = self.goal_action - state @ self.gain.T
+            return np.hstack(
+                [readings, np.zeros((len(state), self.extras - len(self.low))), wanted]
+            )
+        return readings
 
     def typical_observations(self, scale: np.ndarray, count: int) -> np.ndarray:
         """From close by the goal out to twice this size of error. The same ones each time."""
@@ -63,9 +73,12 @@ class Regulator:
     def error(self, observation: Array, xp: Arithmetic) -> Array:
         return wrapped(self.state(observation, xp) - xp.asarray(self.goal), self.angles, xp)
 
-    def action(self, error: Array, xp: Arithmetic) -> Array:
-        wanted = xp.linear(error, xp.asarray(-self.gain.T), xp.asarray(self.goal_action))
+    def action(self, error: Array, xp: Arithmetic, observation: Array = None) -> Array:
+        if self.extras:
+            wanted = observation[:, -len(self.low) :]
+        else:
+            wanted = xp.linear(error, xp.asarray(-self.gain.T), xp.asarray(self.goal_action))
         return xp.clip(wanted, xp.asarray(self.low), xp.asarray(self.high))
 
     def __call__(self, memory: Array, observation: Array, xp: Arithmetic) -> tuple[Array, Array]:
-        return memory, self.action(self.error(observation, xp), xp)
+        return memory, self.action(self.error(observation, xp), xp, observation)

@@ -94,6 +94,9 @@ class Bench:
     def starts(self, seeds: range) -> list[Start]:
         """One for each seed, and then the corners of the start box, if slc knows it."""
         starts, known = [Start(seed) for seed in seeds], self.plant.description
+        if known.servo and self.simulation:
+            cases = enumerate(known.servo.hard_starts())
+            starts += [Start(seeds[i % len(seeds)], options) for i, options in cases]
         if self.simulation is None or self.simulation.has_its_own_reset:
             return starts
         low, high = np.asarray(known.start_low), np.asarray(known.start_high)

@@ -11,6 +11,7 @@ from slc.agents.agent import Agent
 from slc.algos.controller import ControlLaw
 from slc.algos.regulator import Regulator
 from slc.errors import PlantError, SettingsError
+from slc.models.estimator import Servo
 from slc.plants.adapter import AdaptedPlant
 from slc.plants.regulation import Lqr
 from slc.plants.source import PlantSource
@@ -18,6 +19,8 @@ from slc.runs.config import Config
 from slc.runs.resolving import require_same_spaces
 from slc.training.episodes import Memoryless, PlainController
 from slc.training.homecoming import STARTS
+
+_OF_A_VIEW = "The controller has a memory, so no function of one observation measures the loop"
 
 
 @dataclass(frozen=True)
@@ -59,8 +62,12 @@ class Controller:
         with closing(self.source(env).make()) as plant:
             if self.config is not None:
                 require_same_spaces(self.config, plant)
-            elif self.regulator is not None:
-                _require_same_sizes(self.regulator, plant)
+            elif isinstance(self.law, Servo):
+                _require_same_sizes(
+                    self.law.estimator.typical.shape[1], self.law.estimator.low, plant
+                )
+            elif (lqr := self.regulator) is not None:
+                _require_same_sizes(len(lqr.goal) + len(lqr.angles) * lqr.on_circle, lqr.low, plant)
             yield plant
 
     @property
@@ -91,6 +98,8 @@ def as_controller(given: Controllable) -> Controller:
         return _of_agent(given)
     if isinstance(given, Lqr):
         law = given.law
+        if not isinstance(law, Regulator):
+            return Controller(law, law, None, given.plant, why_no_candidate=_OF_A_VIEW)
         return Controller(
             law, law, law, given.plant, candidate=Candidate("the LQR's cost-to-go", given.phi)
         )
@@ -104,6 +113,8 @@ def as_controller(given: Controllable) -> Controller:
 
 def _of_agent(agent: Agent) -> Controller:
     config, candidate, why = agent.config, None, ""
+    if config.estimator and agent.law:
+        return Controller(agent.law, agent.law, None, agent.env, config, None, _OF_A_VIEW)
     if config.settings.is_lyapunov:
         candidate = Candidate("the critic L", agent.flat_value)
     elif agent.prior is not None:
@@ -116,9 +127,8 @@ def _of_agent(agent: Agent) -> Controller:
     return Controller(acts, agent.law, agent.regulator, agent.env, config, candidate, why)
 
 
-def _require_same_sizes(regulator: Regulator, plant: AdaptedPlant) -> None:
-    actions, states = regulator.gain.shape
-    readings = states + len(regulator.angles) * regulator.on_circle
+def _require_same_sizes(readings: int, low: np.ndarray, plant: AdaptedPlant) -> None:
+    actions = len(low)
     if (readings, actions) != (plant.obs_size, len(plant.fit.low)):
         raise PlantError(
             f"This LQR takes {readings} observation(s) and gives {actions} action(s), but "

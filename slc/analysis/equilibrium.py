@@ -11,6 +11,7 @@ from slc.algos.controller import ControlLaw
 from slc.algos.ops import numpy_ops
 from slc.algos.regulator import wrapped
 from slc.analysis.target import Target
+from slc.models.estimator import Servo
 from slc.models.signals import Signal, listed
 from slc.training.simulation import Simulation
 
@@ -78,8 +79,16 @@ class LoopMap:
     target: Target
 
     def begin(self, states: np.ndarray) -> np.ndarray:
-        memory = np.tile(self.law.first_memory, (len(states), 1))
-        return np.hstack([self.simulation.begin(states), memory])
+        return self.settled(
+            self.simulation.begin(states), self.simulation.plant.description.goal_action
+        )
+
+    def settled(self, inner: np.ndarray, actions: np.ndarray | None) -> np.ndarray:
+        """Rows with the first memory, or with an estimator's after a rest under these actions."""
+        memory = np.tile(self.law.first_memory, (len(inner), 1))
+        if isinstance(self.law, Servo) and actions is not None:
+            memory = self.law.estimator.resting_memory(self.simulation.observe(inner, {}), actions)
+        return np.hstack([inner, memory])
 
     def step(self, rows: np.ndarray, applied: np.ndarray | None = None) -> tuple[np.ndarray, ...]:
         """The next rows, the actions asked for, and which rows passed a limit."""
@@ -99,9 +108,13 @@ class LoopMap:
         rows[:, self.live] += by * self.sizes[self.live]
         return rows
 
+    @property
+    def constant(self) -> list[int]:
+        return [*self.target.constant, *self.simulation.constant]
+
     @cached_property
     def live(self) -> np.ndarray:
-        return np.delete(np.arange(len(self.sizes)), list(self.target.constant))
+        return np.delete(np.arange(len(self.sizes)), self.constant)
 
     @cached_property
     def reach(self) -> np.ndarray:
@@ -113,6 +126,8 @@ class LoopMap:
         plant, count = self.simulation.plant, len(self.law.first_memory)
         rows = self.begin(np.array([plant.start_state(seed) for seed in range(4)]))
         inner, largest = rows.shape[1] - count, np.zeros(count)
+        if isinstance(self.law, Servo):
+            largest, count = self.law.estimator.memory_scale, 0
         for _ in range(20 * bool(count)):
             rows = self.step(rows)[0]
             largest = np.fmax(largest, np.abs(rows[:, inner:]).max(axis=0))
@@ -223,6 +238,6 @@ class Equilibrium:
             for z in (path, linear, loop.between(after, self.row) - linear)
         )
         holds = (miss <= (now - then) / 2) | (np.abs(path).max(axis=1) <= 3 * loop.nudge)
-        constant = list(loop.target.constant)
+        constant = loop.constant
         same = (rows[:, constant] == self.row[constant]).all(axis=1)
         return np.asarray(same & (holds & ~failed).reshape(-1, len(rows)).all(axis=0))

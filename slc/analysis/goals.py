@@ -23,6 +23,7 @@ from slc.plants.adapter import AdaptedPlant, NotFiniteError
 from slc.plants.description import TRACKING
 from slc.plants.disturbances import TRUE_OBS
 from slc.plants.pendulum import is_pendulum
+from slc.plants.servo import episode_of
 from slc.plants.spaces import field_names, flatten
 from slc.training.episodes import Stretch
 from slc.training.simulation import Simulation, noises_of, without_noise
@@ -93,6 +94,12 @@ def _probe(plant: AdaptedPlant, cost_sign: float) -> _Probe:
     return _Probe(np.array(obs), infos, min(costs, default=0), max(costs, default=0))
 
 
+def _watched(plant: Any) -> np.ndarray:
+    """As `Simulation.watched` has it."""
+    episode = episode_of(plant)
+    return episode.relative(plant) if episode else np.array(plant.state, float)
+
+
 def _from_equations(simulation: Simulation, criteria: Criteria) -> Target | None:
     known, found = simulation.plant.description, duties(simulation)
     if found is None:
@@ -104,6 +111,8 @@ def _from_equations(simulation: Simulation, criteria: Criteria) -> Target | None
     far = np.abs([found.error(np.array([x, y])) for x, y in (starts, starts[::-1])]).max((0, 1))
     far = np.maximum(far, (starts[1] - starts[0]) / 2)
     far[list(found.setpoints)] += (starts[1] - starts[0])[list(found.setpoints.values())] / 2
+    if known.servo:
+        far = np.maximum(far, np.ptp(known.servo.span, axis=0)[: len(far)] / 2)
     far[list(known.angles)] = np.minimum(far, np.pi)[list(known.angles)]
     columns = [
         Column(
@@ -118,7 +127,7 @@ def _from_equations(simulation: Simulation, criteria: Criteria) -> Target | None
         columns,
         criteria,
         lambda stretch: found.error(stretch.watched),
-        lambda plant, _: np.array(plant.env.unwrapped.state, float),  # type: ignore[attr-defined]
+        lambda plant, _: _watched(plant.env.unwrapped),
         may_be_noisy=not found.repeats,
         notes=found.notes,
         errors=found.error,

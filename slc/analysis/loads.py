@@ -40,6 +40,14 @@ def duties(simulation: Simulation) -> Duties | None:
     known: Any = simulation.plant.description
     if known.center is None or simulation.size != len(known.states):
         return None
+    if servo := known.servo:
+        held = [int(row.argmax()) for row in servo.steady.held if np.count_nonzero(row) == 1]
+        aimed = [
+            i for i in range(simulation.size) if i in held or not servo.declared.moves_the_goal
+        ]
+        return Duties(
+            known.center, known.angles, servo.declared.commanded or aimed, {}, [], True, False, []
+        )
     plant = Simulation(simulation.plant, simulation.model, (), simulation.parameters)
     fit, rng, every = plant.plant.fit, np.random.default_rng(0), range(plant.size)
     x = known.center + known.scale * rng.uniform(-0.5, 0.5, (_SAMPLES, plant.size))

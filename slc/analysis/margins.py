@@ -17,6 +17,7 @@ from slc.analysis.figures import picture
 from slc.analysis.frequency import LoopMargins, loop_margins
 from slc.analysis.loop_figures import draw_bode, draw_nyquist
 from slc.analysis.outcomes import Outcomes, equilibrium_of
+from slc.analysis.setpoints import rests
 from slc.analysis.verdict import NOT_SHOWN, NOT_STABLE, STABLE, Finding
 from slc.errors import PlantError
 from slc.models.signals import listed
@@ -149,8 +150,13 @@ def margins(agent: Controllable, env: Any = None, near: ArrayLike | None = None)
 
 def margins_on(bench: Bench, near: ArrayLike | None = None) -> Margins:
     about, rest = bench.plant.description, equilibrium_of(bench, near)
+    cases = {NOMINAL: _at(rest, bench)}
+    for name, found in rests(bench).items():
+        if found is None:
+            raise PlantError(f"Found no equilibrium of the closed loop with {name}.")
+        cases[name] = _at(found, bench)
     return Margins(
-        {NOMINAL: _at(rest, bench)},
+        cases,
         listed(about.states, list(rest.closed.state)),
         tuple(signal.name for signal in about.inputs),
         "s" if about.dt else "step",

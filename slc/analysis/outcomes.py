@@ -207,6 +207,8 @@ class _Inquiry:
             for name in ("settling_time", "overshoot")
         ]
         if np.isfinite(limits).any():
+            servo = self.bench.plant.description.servo
+            record = record.after(servo.change_at) if servo else record
             steps, overshoot, _ = transients(record, target.scale, BAND, arrived)
             time = steps * (self.bench.plant.description.dt or 1)
             endings.blame("late", time > limits[0] * (1 + 1e-12), time, limits[0])
@@ -231,7 +233,7 @@ class _Inquiry:
         found = next(filter(None, map(loop.rest_near, [*near, goal])), None)
         if found is None:
             return
-        error = np.r_[target.errors(found.state), found.action, np.nan]
+        error = np.r_[target.errors(loop.simulation.watched(found.row)), found.action, np.nan]
         sizes = np.where(np.isnan(endings.size), target.scale, endings.size)
         allowed = target.allowed_offset(sizes, np.zeros_like(sizes))
         is_home = not (np.abs(error) > allowed).any(axis=1).all()

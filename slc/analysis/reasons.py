@@ -7,6 +7,7 @@ from slc.analysis.criteria import MIN_STEPS
 from slc.analysis.outcomes import Outcomes
 from slc.models.signals import Signal, listed
 from slc.training.episodes import Start
+from slc.training.simulation import ServoSimulation
 
 _ADVICE = {
     "drifting": "If it is meant to grow, as a clock is, name it in may_drift.",
@@ -75,6 +76,16 @@ def story(bench: Bench, outcomes: Outcomes, episode: int) -> tuple[str, str]:
 def named(bench: Bench, start: Start) -> str:
     """A start, so that it can be played again."""
     states, state = bench.plant.description.states, (start.options or {}).get("state")
+    if isinstance(simulation := bench.simulation, ServoSimulation):
+        servo = simulation.servo
+        row = servo.split(simulation.started([start])[0])
+        text = listed(states, row.state)
+        text = text if start.options else f"reset(seed={start.seed}), which is {text}"
+        if servo.declared.moves_the_goal:
+            text += f", with {servo.named(row.later_setpoint, row.parameters)}"
+        if row.countdown[0] and len(row.setpoint):
+            text += f", after a step from {listed(servo.setpoint_names, row.setpoint)}"
+        return text
     if state is not None:
         return f"the corner {listed(states, state, most=len(states))}"
     if bench.simulation is None or bench.simulation.has_its_own_reset:
@@ -93,6 +104,8 @@ def _time(bench: Bench, time: float) -> str:
 
 def _passed_limit(bench: Bench, last: np.ndarray) -> str:
     limits, target = bench.plant.description.limits, bench.target
+    if (servo := bench.plant.description.servo) and servo.declared.moves_the_goal:
+        return "a state passes its limit or overflows"
     if limits is not None and not (target.may_rest_anywhere or target.constant):
         for column, error, low, high in zip(target.columns, last, *limits, strict=False):
             if not low <= (value := column.level + error) <= high and np.isfinite(value):

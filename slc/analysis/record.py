@@ -53,6 +53,17 @@ class Record:
             setattr(part, name, getattr(self, name)[:used, episodes])
         return part
 
+    def after(self, step: int) -> "Record":
+        """From this step on, or from the beginning of the block after it."""
+        part, skipped = copy.copy(self), min(math.ceil(step / self.stride), len(self.total) - 1)
+        if not skipped:
+            return self
+        for name in ("low", "high", "sample", "total"):
+            setattr(part, name, getattr(self, name)[skipped:])
+        part.first = self.sample[skipped - (self.stride == 1)]
+        part.lengths = np.maximum(self.lengths - skipped * self.stride, 0)
+        return part
+
     @property
     def counts(self) -> np.ndarray:
         """The steps in each block of each episode."""

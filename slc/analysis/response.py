@@ -1,7 +1,7 @@
 """Settling time, overshoot, steady-state error and saturation."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -13,8 +13,10 @@ from slc.analysis.criteria import Share, criteria_from
 from slc.analysis.evaluation import seeds_for
 from slc.analysis.outcomes import judge
 from slc.analysis.record import FINE_BLOCKS
+from slc.analysis.setpoints import step_starts
 from slc.analysis.transients import BAND, transients
 from slc.training.episodes import Start
+from slc.training.simulation import without_noise
 
 _AT_ONCE = 50
 
@@ -34,12 +36,16 @@ class Response:
     terminated: np.ndarray
     """Such an episode never settles, and has NaN for its overshoot and error."""
     dt: float | None
+    peak_error: np.ndarray | None = None
+    """The largest error after a step of the setpoint or of a load."""
+    load_step: "Response | None" = None
+    """For a plant with uncertain parameters, the response to a step in each that acts as a load."""
 
     def table(self) -> list[list[str]]:
         """A header, then each quantity's median and worst figures."""
         unit = "steps" if self.dt is None else "s"
         header = ["Median (worst)", f"Settling time, {unit}", "Overshoot", "Steady-state error"]
-        return [header] + [
+        rows = [header] + [
             [
                 name,
                 _median_and_worst(self.settling_time[:, i], ".3g"),
@@ -48,6 +54,11 @@ class Response:
             ]
             for i, name in enumerate(self.names)
         ]
+        if self.load_step is not None and (peaks := self.load_step.peak_error) is not None:
+            for i, (name, settling, _, error) in enumerate(self.load_step.table()[1:]):
+                peak = f"peak {_median_and_worst(peaks[:, i], '.3g')}"
+                rows.append([f"{name}, load step", settling, peak, error])
+        return rows
 
     def summary(self) -> str:
         shares = ", ".join(f"{share:.1%}" for share in self.saturation.mean(axis=0))
@@ -61,7 +72,9 @@ class Response:
     def __repr__(self) -> str:
         rows = self.table() if self.names else []
         width = max([22, *(len(row[0]) + 2 for row in rows)])
-        lines = [f"{row[0]:{width}}" + "".join(f"{c:22}" for c in row[1:]).rstrip() for row in rows]
+        lines = [
+            f"{row[0]:{width}}" + "".join(f"{c:20}  " for c in row[1:]).rstrip() for row in rows
+        ]
         return "\n".join([*lines, self.summary()])
 
 
@@ -74,15 +87,29 @@ def step_response(
     band: float = BAND,
     **criteria: Any,
 ) -> Response:
-    """How the tracking errors respond from the plant's own starts.
+    """How the tracking errors respond from the plant's own starts, or to steps of its setpoints.
 
     An error has settled once it stays near its final value, within `band` times its largest
     distance from that. A slow loop is followed until it rests, unless `steps` is given.
     """
     seeds, band = seeds_for(episodes, seed), valid("band", band, Share)
     with bench_for(agent, env, len(seeds), criteria_from(criteria)) as bench:
-        starts = [Start(seed) for seed in seeds]
-        return measure(bench, starts, steps_to_rest(bench, starts), band)
+        return responses(bench, seeds, band)
+
+
+def responses(bench: Bench, seeds: range, band: float = BAND) -> Response:
+    """A plant that declares setpoints or loads meets real steps, from rest and without noise."""
+    servo, starts = bench.plant.description.servo, [Start(seed) for seed in seeds]
+
+    def to(starts: list[Start], after: int) -> Response:
+        return measure(bench, starts, after + steps_to_rest(bench, starts), band, after)
+
+    if servo is None:
+        return to(starts, 0)
+    steps, loads = step_starts(servo, seeds)
+    with without_noise(bench.plants):
+        response = to(steps, servo.max_steps) if steps else to(starts, 0)
+        return replace(response, load_step=to(loads, servo.max_steps) if loads else None)
 
 
 def steps_to_rest(bench: Bench, starts: Sequence[Start]) -> int:
@@ -97,7 +124,9 @@ def steps_to_rest(bench: Bench, starts: Sequence[Start]) -> int:
 
 
 @np.errstate(all="ignore")
-def measure(bench: Bench, starts: Sequence[Start], steps: int, band: float = BAND) -> Response:
+def measure(
+    bench: Bench, starts: Sequence[Start], steps: int, band: float = BAND, after: int = 0
+) -> Response:
     target, dt, outputs = bench.target, bench.plant.description.dt, bench.target.outputs
     figures, saturation, failed = [], [], []
     for first in range(0, len(starts), _AT_ONCE):
@@ -106,10 +135,11 @@ def measure(bench: Bench, starts: Sequence[Start], steps: int, band: float = BAN
         failed += list(crashed := played.overflowed | (played.terminated & ~arrived))
         saturation += list(played.saturated / np.clip(lengths, 1, bench.steps)[:, None])
         for i in range(len(lengths)):
-            found = transients(played.record.of(np.array([i])), target.scale, band, arrived[i])
-            lost = np.outer([np.inf, np.nan, np.nan], np.ones(len(outputs)))
+            record = played.record.of(np.array([i])).after(after)
+            found = *transients(record, target.scale, band, arrived[i]), record.distance(0, 0, 1)
+            lost = np.outer([np.inf, np.nan, np.nan, np.nan], np.ones(len(outputs)))
             figures.append(lost if crashed[i] else np.array(found)[:, 0, outputs])
-    settling, overshoot, error = np.moveaxis(np.array(figures), 1, 0)
+    settling, overshoot, error, peak = np.moveaxis(np.array(figures), 1, 0)
     return Response(
         [str(target.columns[i].signal) for i in outputs],
         settling * (dt or 1),
@@ -118,6 +148,7 @@ def measure(bench: Bench, starts: Sequence[Start], steps: int, band: float = BAN
         np.array(saturation),
         np.array(failed),
         dt,
+        peak if after else None,
     )
 
 

@@ -19,6 +19,7 @@ from slc.analysis.margins import required_margins
 from slc.analysis.motion import DOUBTS, FAILURES
 from slc.analysis.outcomes import HIDDEN_MEMORY, Outcomes, equilibrium_of, judge
 from slc.analysis.reasons import duration, named, story
+from slc.analysis.setpoints import worst_case
 from slc.analysis.verdict import NOT_SHOWN, NOT_STABLE, STABLE, Finding, Stability
 from slc.plants.habits import about_its_end
 from slc.training.episodes import PlainController
@@ -128,7 +129,8 @@ def _starts(
     criteria, good, count = bench.criteria, outcomes.good, int(drawn.sum())
     seen = f"{good[drawn].sum()} of {count} random starts"
     if not drawn.all():
-        seen += f" and {good[~drawn].sum()} of {len(drawn) - count} corners of the start box"
+        seen += f" and {good[~drawn].sum()} of {len(drawn) - count} corners"
+        seen += " and declared cases" if bench.plant.description.servo else " of the start box"
     seen += " end well"
     allowed, sure = criteria.failure_bound, f"at {100 * criteria.confidence:.6g}% confidence"
     if criteria.max_failure_rate is not None:
@@ -209,6 +211,7 @@ def _what_remains(bench: Bench, outcomes: Outcomes) -> list[Finding]:
 
 CONDITIONS: tuple[Callable[[Bench, Outcomes], Iterable[Finding]], ...] = (
     _local_stability,
+    worst_case,
     required_margins,
     _what_remains,
 )

@@ -13,7 +13,7 @@ from slc.algos.priors import Prior
 from slc.algos.scaling import Scaling
 from slc.algos.update import Update
 from slc.backends import backend_part
-from slc.errors import SettingsError
+from slc.errors import PlantError, SettingsError
 from slc.plants.adapter import AdaptedPlant
 from slc.plants.spaces import combinations, is_discrete, storage_dtype
 from slc.plants.vector import Fleet
@@ -23,6 +23,7 @@ from slc.training.collector import Collector, NegativeCostError
 from slc.training.experience import Experience
 from slc.training.loop import Loop
 from slc.training.memory import require_memory
+from slc.training.servos import EstimatedFleet, Rehearsal, ServoLoop
 
 
 @dataclass(frozen=True)
@@ -46,16 +47,23 @@ def assemble(
         settings.num_envs,
         config.obs_size,
         len(low),
-        storage_dtype(config.observation_space),
+        storage_dtype(config.policy_spaces[0]),
     )
     _check_sizes(config, experience, algorithm.loop.block_size(settings))
     data: dict[str, Any]
-    if algorithm.family.needs_model:
+    kind, estimator = algorithm.loop, config.estimator
+    if algorithm.family.needs_model and estimator:
+        design = plant.lqr().design
+        if design is None or design.estimator.view_size != estimator.view_size:
+            raise PlantError(f"{plant.name} needs another kind of estimator than this run has.")
+        kind, data = ServoLoop, {"model": Rehearsal(design)}
+    elif algorithm.family.needs_model:
         data = {"model": plant.require_model(algorithm.name)}
     else:
         on_negative = partial(_stop_on_negative_cost, config) if settings.is_lyapunov else None
         seed = config.first_seed("training")
-        data = {"collector": Collector(launch(), experience, seed, config.cost_sign, on_negative)}
+        fleet = EstimatedFleet(launch(), estimator, settings.num_envs) if estimator else launch()
+        data = {"collector": Collector(fleet, experience, seed, config.cost_sign, on_negative)}
     networks = networks_for(config, config.backend, job.custom)
     update = algorithm.family.update(settings, networks)
     learner = backend_part(config.backend, "learner").Learner(update, settings.device)
@@ -63,7 +71,7 @@ def assemble(
         backend_part("tf2", "modules")  # whatever is wrong with it shows before the training
     rng = np.random.default_rng(settings.seed)
     parameters = networks.initial(rng) if start is None else networks.flat(start.weights)
-    loop = algorithm.loop(
+    loop = kind(
         settings=settings,
         networks=networks,
         learner=learner,

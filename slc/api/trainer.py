@@ -30,6 +30,7 @@ from slc.training.episodes import MAX_PLANTS
 from slc.training.epoch_log import epoch_row
 from slc.training.interruption import StopRequest
 from slc.training.selection import Candidate, CoreSelection, Selection
+from slc.training.servos import ServoSelection
 
 Callback = Callable[[dict[str, float], Agent], Any]
 
@@ -61,7 +62,9 @@ class Trainer:
             self.loop, self.update = assemble(
                 job, plant, partial(self._fleet, source, stack), start
             )
-        kind = Selection if job.config.core is None else CoreSelection
+        kind: Callable[..., Selection] = Selection if job.config.core is None else CoreSelection
+        if job.config.estimator:
+            kind = partial(ServoSelection, estimator=job.config.estimator)
         self.selection = kind(self.loop, tested, job.config.first_seed("test"))
 
     def begin(self, folder: Path) -> None:

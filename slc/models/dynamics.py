@@ -131,6 +131,19 @@ class Dynamics:
         linear = self._equations is not None and self._equations.matrix is not None
         return self.motion if linear or self._is_small else None
 
+    def advance_with(
+        self, values: dict[str, float], x: np.ndarray, u: np.ndarray, t: float
+    ) -> tuple[np.ndarray, bool]:
+        """`advance` with other values for some parameters, and no new trace."""
+        if self._quick and self._quick.parameters.keys() >= values.keys():
+            return self._quick.varied({}, list(values)).advance(x, np.append(u, [*values.values()]))
+        self._direct.parameters.update(values)
+        return self._direct.advance(x, u, t)
+
+    @cached_property
+    def _direct(self) -> "Dynamics":
+        return replace(self, parameters=dict(self.parameters), opaque="it is called directly")
+
     def advance(self, x: np.ndarray, u: np.ndarray, t: float = 0.0) -> tuple[np.ndarray, bool]:
         """The next state, and whether it passed a limit or left the domain on its way."""
         if self._quick:

@@ -59,12 +59,12 @@ def stabilising_gain(
     x, prices = envelope.scale, np.diag(R)
     a, q = A * x / x[:, None], Q * x * x[:, None]
     b = B / x[:, None] * (envelope.action_high > envelope.action_low)
-    if modes := _out_of_reach(a, b * envelope.reach, states, on_circle_only=False):
+    if modes := out_of_reach(a, b * envelope.reach, states, on_circle_only=False):
         raise PlantError(
             f"There is no LQR, because the inputs cannot move {modes} of the plant linearised at "
             "its equilibrium. Check the equations, or choose another equilibrium."
         )
-    if modes := _out_of_reach(a.T, q / (q.max() or 1), states, on_circle_only=True):
+    if modes := out_of_reach(a.T, q / (q.max() or 1), states, on_circle_only=True):
         raise PlantError(
             f"The LQR would leave alone {modes}, because the cost does not weigh it. "
             "Give it a weight in Q."
@@ -85,7 +85,7 @@ def stabilising_gain(
     return unit * p / x / x[:, None], k * u[:, None] / x
 
 
-def _out_of_reach(
+def out_of_reach(
     a: np.ndarray, b: np.ndarray, states: Sequence[Signal], on_circle_only: bool
 ) -> str:
     """In words, the modes that do not decay and lie outside the span of b, ab, a²b and so on."""

@@ -83,7 +83,7 @@ class Model:
         """
         motion, free = self._varied(parameters)
         program = _step_program(motion, self.outcome)
-        *columns, cost, excess = _run(program, [state, action], free, xp)
+        *columns, cost, excess = program.on_blocks([state, action], free, xp)
         end = xp.stack(columns, -1)
         return Step(end, cost, excess + 0.0 * xp.sum(end, -1))  # NaN if the state is not finite
 
@@ -114,7 +114,7 @@ class Model:
         motion, free = self._varied(
             values | {name: 0.0 * state[:, 0] + values[name] for name in by}
         )
-        columns = _run(_slopes_program(motion, tuple(by)), [state, action], free, xp)
+        columns = _slopes_program(motion, tuple(by)).on_blocks([state, action], free, xp)
         n, m = len(self.states), len(self.inputs)
         jacobian = xp.reshape(xp.stack(columns[n:], -1), (-1, n, n + m + len(by)))
         return Slopes(
@@ -126,12 +126,12 @@ class Model:
 
     def cost(self, state: Array, action: Array, next_state: Array, xp: Arithmetic) -> Array:
         """A step's cost alone, for when the plant was driven by another action than this."""
-        return _run(self.outcome, [state, action, next_state], [], xp)[0]
+        return self.outcome.on_blocks([state, action, next_state], [], xp)[0]
 
     def observe(self, state: Array, xp: Arithmetic) -> Array:
         if self.observation is None:
             return state
-        return xp.stack(_run(self.observation, [state], [], xp), -1)
+        return xp.stack(self.observation.on_blocks([state], [], xp), -1)
 
     def error(self, state: Array, xp: Arithmetic) -> Array:
         """From the state that the plant is to be held at, with whole turns taken out."""
@@ -224,12 +224,6 @@ class Model:
 def _texts(vector: np.ndarray | None) -> list[str] | None:
     """JSON has no infinity."""
     return None if vector is None else list(map(repr, vector.tolist()))
-
-
-def _run(program: Program, blocks: list[Array], more: list[Array], xp: Arithmetic) -> list[Array]:
-    columns = [block[:, i] for block in blocks for i in range(block.shape[1])]
-    outputs = program.run([*columns, *more], xp)
-    return [0.0 * columns[0] + out if type(out) is float else out for out in outputs]
 
 
 @lru_cache(maxsize=64)

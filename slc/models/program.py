@@ -105,6 +105,12 @@ class Program:
                 values[out] = table[op](values[a], values[b])
         return [values[slot] for slot in outputs]
 
+    def on_blocks(self, blocks: list[Array], more: list[Array], xp: Arithmetic) -> list[Array]:
+        """`run` on the columns of these batches, and then on `more`. Each output is a column."""
+        columns = [block[:, i] for block in blocks for i in range(block.shape[1])]
+        outputs = self.run([*columns, *more], xp)
+        return [0.0 * columns[0] + out if type(out) is float else out for out in outputs]
+
     def on_columns(self, *blocks: np.ndarray) -> np.ndarray:
         """Outputs from inputs, with a row for each variable and a column for each case."""
         cases = blocks[0].shape[1]

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from slc.models.servo import ServoModel
 from slc.models.signals import Signal
 
 TRACKING = ("state_of_interest", "reference")
@@ -38,6 +39,8 @@ class Description:
     """The states to draw against each other."""
     parameters: dict[str, float] = field(default_factory=dict)
     """The physical parameters that are single numbers, the one most worth changing first."""
+    servo: ServoModel | None = None
+    """For a plant with setpoints, uncertainty, a rate limit, a delay, or sensors of its own."""
 
     @property
     def parameter(self) -> str | None:

@@ -2,9 +2,11 @@
 
 import warnings
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
+import gymnasium as gym
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -12,12 +14,15 @@ from slc.errors import PlantError
 from slc.models.dynamics import Dynamics, returned
 from slc.models.linearisation import curvature, holding_action, turning_states
 from slc.models.model import Model
+from slc.models.servo import ServoModel
 from slc.models.signals import listed, numbered
 from slc.models.tracing import OUTSIDE_THE_DOMAIN, Trace, trace
 from slc.plants import arguments
 from slc.plants.arguments import Bounds, box, indices, named, vector, weights
 from slc.plants.base import NoModelError
-from slc.plants.regulation import RegulatedPlant
+from slc.plants.description import Description
+from slc.plants.regulation import Lqr, RegulatedPlant
+from slc.plants.servo import Episode, declared, nominal_point, steady_states
 from slc.plants.systems import system_of
 
 
@@ -43,7 +48,17 @@ class Plant(RegulatedPlant):
         states: Their names, each with its unit if it has one, as in "speed [rad/s]".
         inputs: The same for the actions.
         angles: The states, by index or name, in which a whole turn of 2π is no error.
+        setpoints: For each state that follows a command, by index or name, its (low, high).
+        uncertain: For each parameter that is not known exactly, by name, its (low, high).
+        rate_limit: The most that each action can change in a second.
+        delay: The samples that an action takes to reach the plant.
+        measured: The states that have a sensor. An observation is those, then the setpoints.
+        noise: The standard deviation of each sensor's noise.
     """
+
+    setpoint: np.ndarray
+    """The present ones, if the plant has any. They may be changed within an episode."""
+    _served: ServoModel | None
 
     def __init__(
         self,
@@ -66,6 +81,12 @@ class Plant(RegulatedPlant):
         states: Sequence[str] | None = None,
         inputs: Sequence[str] | None = None,
         angles: Sequence[int | str] = (),
+        setpoints: Mapping[Any, tuple[float, float]] | None = None,
+        uncertain: Mapping[str, tuple[float, float]] | None = None,
+        rate_limit: ArrayLike | None = None,
+        delay: int = 0,
+        measured: Sequence[int | str] | None = None,
+        noise: ArrayLike | Mapping[Any, float] | None = None,
     ) -> None:
         system = system_of(dynamics)
         state_names = named("states", system.state_names if states is None else states)
@@ -99,7 +120,19 @@ class Plant(RegulatedPlant):
         self.angles = tuple(sorted(set(indices("angles", angles, self.states))))
         self.equilibrium = vector("equilibrium", 0.0 if equilibrium is None else equilibrium, n)
         self._told_the_goal = equilibrium is not None or cost is None or Q is not None
-        self._adopt(system.parameters | dict(parameters or {}))
+        parameters = system.parameters | dict(parameters or {})
+        self._declared = spec = declared(
+            *(setpoints, uncertain, rate_limit, delay, measured, noise),
+            *(self.states, actions, parameters, self.dt),
+        )
+        self._nominal = {name: float(parameters[name]) for name in spec.uncertain} if spec else {}
+        self._episode = spec and Episode(spec)
+        if spec:
+            self.setpoint = spec.setpoint_range.mean(axis=0)
+            shape = (len(spec.measured) + len(spec.commanded),)
+            self.observation_space = gym.spaces.Box(-np.inf, np.inf, shape, np.float64)
+            self.tracked = (tracked is None and spec.commanded) or self.tracked
+        self._adopt(parameters)
         if cost is not None:
             arguments.require_arguments("cost", cost, {})
         if equilibrium_action is not None:
@@ -107,6 +140,8 @@ class Plant(RegulatedPlant):
         if self.discrete and self.equilibrium.any():
             turning = turning_states(self._called_directly(), (actions[0] + actions[1]) / 2)
             self.angles = tuple(sorted({*self.angles, *turning}))
+        if spec and spec.moves_the_goal:
+            self._settle(is_given=equilibrium is not None)
         if cost is None:
             # Solved now, so that changing a parameter later does not change the cost.
             _ = self.equilibrium_action
@@ -117,11 +152,56 @@ class Plant(RegulatedPlant):
                 stacklevel=2,
             )
 
+    def _settle(self, is_given: bool) -> None:
+        """Make the equilibrium a steady state, and see that there is one for every case."""
+        dynamics = self._make_dynamics()
+        if (reason := self._why_not_held(dynamics)) and (self.cost or dynamics.depends_on_time):
+            raise PlantError(reason)
+        if reason:
+            point = nominal_point(self, dynamics, is_given)
+            self.equilibrium, self.equilibrium_action = np.split(point, [len(self.states)])
+        self._servo().require_holdable()
+
+    def _servo(self) -> ServoModel:
+        """Kept for as long as nothing that it was made from has changed."""
+        assert self._declared is not None
+        try:
+            model: Model | None = self._model()
+        except NoModelError:
+            model = None
+        known, dynamics = self._served, self._make_dynamics()
+        if known is None or known.model is not model or known.steady.dynamics is not dynamics:
+            steady = steady_states(self, dynamics, np.r_[self.equilibrium, self.equilibrium_action])
+            names, steps = (self.states, self.inputs), known.max_steps if known else self.max_steps
+            self._served = known = ServoModel(self._declared, steady, model, *names, steps)
+        return known
+
+    def describe(self) -> Description:
+        known = super().describe()
+        if self._declared is None:
+            return known
+        servo = self._servo()
+        readings = (*(self.states[i] for i in servo.declared.measured), *servo.setpoint_names)
+        nominal = known.parameters | self._nominal
+        return replace(known, observations=readings, parameters=nominal, servo=servo)
+
+    def lqr(self, Q: ArrayLike | None = None, R: ArrayLike | None = None) -> Lqr:
+        """The LQR, with an estimator and offset removal if the plant declares what needs them."""
+        plain = super().lqr(Q, R)
+        if self._declared is None:
+            return plain
+        try:
+            self._model()
+        except NoModelError as error:
+            raise PlantError(f"An estimator needs the plant's equations, but {error}.") from None
+        return plain.for_servo(self._servo())
+
     def _adopt(self, parameters: dict[str, Any]) -> None:
         """Parameters become attributes, unless the plant uses that name itself."""
         self._now: tuple[Any, Dynamics] | None = None
         self._known: tuple[Any, Trace | None, Model] | None = None
         self._live: tuple[Any, Dynamics] | None = None
+        self._served = None
         self._retraced, self._strayed, self.time_step = False, False, 0
         self.parameter_names = tuple(parameters)
         taken = {*dir(self), "state", "shadowed_parameters"}
@@ -136,17 +216,18 @@ class Plant(RegulatedPlant):
 
     def __getstate__(self) -> dict[str, Any]:
         """A copy reads its own surroundings, so it traces for itself."""
-        return vars(self) | {"_now": None, "_known": None, "_live": None}
+        return vars(self) | {"_now": None, "_known": None, "_live": None, "_served": None}
 
     def _called_directly(self, opaque: str = "it is called directly") -> Dynamics:
-        parameters = self.parameters
+        parameters = self.parameters | self._nominal
         timed = arguments.takes_time(self.dynamics, parameters)
         settings = self.dt, self.discrete, self.envelope(), int(self.substeps or 1), timed, opaque
         return Dynamics(self.dynamics, parameters, *settings)
 
     def _settings(self) -> list[Any]:
         """All that a step depends on, besides what the function reads for itself."""
-        values = [v if isinstance(v, float | int) else (id(v),) for v in self.parameters.values()]
+        parameters = (self.parameters | self._nominal).values()
+        values = [v if isinstance(v, float | int) else (id(v),) for v in parameters]
         low, high = map(np.asarray, self.limits)
         fixed = self.dynamics, self.dt, self.discrete, self.substeps
         return [*fixed, low.tobytes(), high.tobytes(), *values]
@@ -165,7 +246,13 @@ class Plant(RegulatedPlant):
     ) -> tuple[np.ndarray, dict[str, Any]]:
         self._retraced, self._live = False, None
         (self._now[1] if self._now and self._is_current() else self._make_dynamics()).prepare()
+        if self._episode:
+            gym.Env.reset(self, seed=seed)
+            return super().reset(options={"state": self._episode.begin(self, seed, options or {})})
         return super().reset(seed=seed, options=options)
+
+    def observe(self) -> np.ndarray:
+        return self._episode.read(self) if self._episode else super().observe()
 
     def advance(self, state: np.ndarray, action: np.ndarray) -> np.ndarray:
         if self._now is not None and self._is_current():
@@ -178,16 +265,24 @@ class Plant(RegulatedPlant):
                 self._live = fixed, self._called_directly()
             dynamics = self._live[1]
             dynamics.parameters.update(self.parameters)
-        end, self._strayed = dynamics.advance(state, action, self.time_step * self.dt)
+        time = self.time_step * self.dt
+        if self._nominal:
+            values = {name: self.parameters[name] for name in sorted(self._nominal)}
+            end, self._strayed = dynamics.advance_with(values, state, action, time)
+        else:
+            end, self._strayed = dynamics.advance(state, action, time)
         return end
 
     def judge(self, action: np.ndarray) -> tuple[float, bool]:
         failed, self._strayed = self._strayed, False
         if type(self) is not Plant:  # a subclass may have moved the state since
             failed |= bool(((self.state < self.limits[0]) | (self.state > self.limits[1])).any())
+        state = self.state
+        if self._episode:
+            state, action = self._episode.judged(self, action)
         if self.cost is None:
-            return float(self._quadratic_cost(self.state, action)), failed
-        return self._own_cost(self.state, action), failed
+            return float(self._quadratic_cost(state, action)), failed
+        return self._own_cost(state, action), failed
 
     def _own_cost(self, state: np.ndarray, action: np.ndarray) -> float:
         assert self.cost is not None
@@ -201,10 +296,16 @@ class Plant(RegulatedPlant):
         return state
 
     def tracking(self) -> tuple[np.ndarray, np.ndarray]:
+        if self._episode:
+            goal = self._episode.target(self)[: len(self.state)]
+            state = goal + self._error(self._episode.relative(self))
+            return state[self.tracked], goal[self.tracked]
         state = self._unwound(self.state) if self.angles else self.state
         return state[self.tracked], self.equilibrium[self.tracked]
 
     def step(self, action: np.ndarray) -> tuple[np.ndarray, float, bool, bool, dict[str, Any]]:
+        if self._episode:
+            action = self._episode.actuate(self, action)
         obs, reward, failed, _, info = super().step(action)
         return obs, reward, failed, self.time_step >= self.max_steps, info
 

@@ -5,8 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from slc.algos.ops import numpy_ops
 from slc.algos.priors import NAMED, Prior, Quadratic
 from slc.errors import SettingsError, unknown
+from slc.models.estimator import Estimator
 from slc.plants.adapter import AdaptedPlant
 from slc.plants.lookup import import_from_working_folder
 from slc.plants.pendulum import is_pendulum
@@ -18,7 +20,7 @@ CUSTOM = "custom"
 _QUADRATIC = ("P", "center", "angles", "on_circle")
 
 
-def choose_phi(phi: Any, plant: AdaptedPlant) -> Any:
+def choose_phi(phi: Any, plant: AdaptedPlant, estimator: Estimator | None = None) -> Any:
     """The setting `phi` with nothing left to ask of the plant, tried on its observations."""
     inner = known_plant(plant.env)
     if phi is None:
@@ -32,20 +34,28 @@ def choose_phi(phi: Any, plant: AdaptedPlant) -> Any:
                 )
             phi = inner.lqr().phi
     prior = prior_from(phi)
-    prior(_starts(plant))
+    prior(_starts(plant, estimator))
     return phi if isinstance(phi, str) and phi in NAMED else prior.function
 
 
-def _starts(plant: AdaptedPlant) -> np.ndarray:
+def _starts(plant: AdaptedPlant, estimator: Estimator | None) -> np.ndarray:
     """A batch whose size is not an observation's, so that a sum over the wrong axis shows."""
-    return np.array([plant.reset(seed=seed)[0] for seed in range(7 if plant.obs_size == 8 else 8)])
+    count = 7 if (estimator.view_size if estimator else plant.obs_size) == 8 else 8
+    obs = np.array([plant.reset(seed=seed)[0] for seed in range(count)])
+    if estimator is None:
+        return obs
+    return np.asarray(
+        estimator.sense(np.tile(estimator.first_memory, (count, 1)), obs, numpy_ops)[1]
+    )
 
 
-def sample_of(phi: Any, plant: AdaptedPlant) -> dict[str, Any] | None:
+def sample_of(
+    phi: Any, plant: AdaptedPlant, estimator: Estimator | None = None
+) -> dict[str, Any] | None:
     """A few values of a Φ that cannot be stored, to know it by when it is passed again."""
     if stored_phi(phi) != CUSTOM:
         return None
-    obs = _starts(plant)
+    obs = _starts(plant, estimator)
     return {"observations": obs.tolist(), "values": prior_from(phi)(obs).tolist()}
 
 

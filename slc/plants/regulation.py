@@ -1,6 +1,7 @@
 """Plants that are to be held at an equilibrium: their model, their linearisation and their LQR."""
 
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -17,11 +18,14 @@ from slc.deployment.exporting import destination, export
 from slc.errors import PlantError
 from slc.models.arrays import writable
 from slc.models.dynamics import Dynamics
+from slc.models.estimator import Control, Servo
 from slc.models.linear import stabilising_gain
 from slc.models.linearisation import drift, linearised
 from slc.models.model import Model
 from slc.models.program import Program
+from slc.models.servo import ServoModel
 from slc.models.signals import listed
+from slc.models.tuning import Design, design_for
 from slc.plants.arguments import vector, weights
 from slc.plants.base import CostPlant, NoModelError
 from slc.plants.description import Description
@@ -32,10 +36,11 @@ from slc.plants.labels import Labels
 class Lqr:
     """u = clip(u₀ - K (x - x₀)), called like any controller. `phi` is its cost-to-go.
 
-    A and B are those of the sampled plant, and Q and R the weights that were used.
+    A and B are those of the sampled plant, and Q and R the weights that were used. A servo's has
+    a memory, which `reset` clears, and its K and P are those in the middle of the setpoints.
     """
 
-    law: Regulator
+    regulator: Regulator
     P: np.ndarray
     Q: np.ndarray
     R: np.ndarray
@@ -44,18 +49,43 @@ class Lqr:
     plant: gym.Env[Any, Any] = field(repr=False)
     """The plant that it was designed on."""
     about: Description = field(repr=False)
+    design: Design | None = field(default=None, repr=False)
+
+    def for_servo(self, servo: ServoModel) -> "Lqr":
+        design = design_for(servo, self.Q, self.R)
+        return replace(self, regulator=design.regulator, P=design.cost_to_go, design=design)
+
+    @cached_property
+    def law(self) -> Regulator | Servo:
+        return Servo(self.design.estimator, self.regulator) if self.design else self.regulator
 
     @property
     def K(self) -> np.ndarray:
-        return self.law.gain
+        return self.regulator.gain
 
     @property
     def phi(self) -> Quadratic:
-        return Quadratic(self.P, self.law.goal, self.law.angles, self.law.on_circle)
+        law = self.regulator
+        P, goal = (np.pad(array, (0, law.extras)) for array in (self.P, law.goal))
+        return Quadratic(P, goal, law.angles, law.on_circle)
+
+    def controller(self) -> Control:
+        """A new one at work, as `Agent.controller` gives."""
+        return Control(self._act, self.design.estimator if self.design else None)
 
     def __call__(self, obs: ArrayLike) -> np.ndarray:
+        return self._control(obs)
+
+    def reset(self, action: Any = None) -> None:
+        self._control.reset(action)
+
+    @cached_property
+    def _control(self) -> Control:
+        return self.controller()
+
+    def _act(self, obs: ArrayLike) -> np.ndarray:
         obs = np.asarray(obs, float)
-        action = self.law(NO_MEMORY, np.atleast_2d(obs), numpy_ops)[1]
+        action = self.regulator(NO_MEMORY, np.atleast_2d(obs), numpy_ops)[1]
         return np.asarray(action if obs.ndim > 1 else action[0])
 
     def export(self, path: str | Path, format: str | None = None) -> Path:
@@ -64,12 +94,15 @@ class Lqr:
 
     @property
     def interface(self) -> Interface:
-        actions = gym.spaces.Box(self.law.low, self.law.high, dtype=np.float64)
+        ends = self.design.estimator if self.design else self.regulator
+        actions = gym.spaces.Box(ends.low, ends.high, dtype=np.float64)
         return Labels.of(self.about).interface("LQR", self.plant.observation_space, actions)
 
     def typical_observations(self, count: int) -> np.ndarray:
+        if self.design:
+            return self.design.estimator.typical_observations(count)
         assert self.about.scale is not None
-        return self.law.typical_observations(self.about.scale, count)
+        return self.regulator.typical_observations(self.about.scale, count)
 
 
 class RegulatedPlant(CostPlant):

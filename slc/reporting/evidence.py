@@ -16,7 +16,7 @@ from slc.analysis.margins import Margins, margins_on
 from slc.analysis.motion import FAILURES
 from slc.analysis.outcomes import Outcomes, judge
 from slc.analysis.reasons import story
-from slc.analysis.response import Response, measure, steps_to_rest
+from slc.analysis.response import Response, measure, responses, steps_to_rest
 from slc.analysis.robustness import DISTURBANCES, Robustness, plan, run_sweep
 from slc.analysis.stability import weigh
 from slc.analysis.verdict import NOT_STABLE, Finding, Stability
@@ -101,7 +101,9 @@ def gather(
             scope.examined(bench),
             [*_gaps(headline, sweeps), *scope.left_out(bench), *scope.ALWAYS_LEFT_OUT],
             history,
-            measure(bench, first, steps),
+            responses(bench, seeds[: len(first)])
+            if bench.plant.description.servo
+            else measure(bench, first, steps),
             peaks(bench, outcomes.starts, steps),
             traces(bench, starts, bad, steps, lyapunov),
             bench.plant.description.dt,

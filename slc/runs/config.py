@@ -28,6 +28,7 @@ from slc.algos.settings import Settings, checked
 from slc.atomic import atomic_file
 from slc.backends import backend_name
 from slc.errors import RunFolderError, SettingsError
+from slc.models.estimator import Estimator
 from slc.plants import spaces
 from slc.plants.labels import Labels
 from slc.plants.lookup import find_plant, is_safe_to_call
@@ -119,6 +120,8 @@ class Config:
     replaced_kwargs: dict[str, str] = dataclasses.field(default_factory=dict)
     """The plant's own values of the keywords that `env_kwargs` overrode."""
     core: Annotated[Core, _as_json(Core.from_arrays, _stored_core)] | None = None
+    estimator: Annotated[Estimator, _as_json(Estimator.from_json, Estimator.to_json)] | None = None
+    """For a servo, what stands between the plant and the policy."""
     labels: Labels = dataclasses.field(default_factory=Labels)
     ends_at: int | None = None
     """The step at which the plant reports its time limit as a termination."""
@@ -126,12 +129,20 @@ class Config:
     """What slc found out about the plant before training."""
 
     @property
+    def policy_spaces(self) -> tuple[gym.Space[Any], gym.Space[Any]]:
+        """What the policy sees and chooses: the plant's spaces, unless there is an estimator."""
+        if self.estimator is None:
+            return self.observation_space, self.action_space
+        views = gym.spaces.Box(-np.inf, np.inf, (self.estimator.view_size,), np.float64)
+        return views, gym.spaces.Box(*self.estimator.choices, dtype=np.float64)
+
+    @property
     def obs_size(self) -> int:
-        return gym.spaces.flatdim(self.observation_space)
+        return gym.spaces.flatdim(self.policy_spaces[0])
 
     @property
     def action_bounds(self) -> tuple[np.ndarray, np.ndarray]:
-        return spaces.action_bounds(self.action_space)
+        return spaces.action_bounds(self.policy_spaces[1])
 
     @property
     def seed(self) -> int:
@@ -168,7 +179,9 @@ class Config:
         return source
 
     def built_in_networks(self) -> Perceptrons:
-        return self.algorithm.networks(self.settings, self.core, self.obs_size, self.action_space)
+        return self.algorithm.networks(
+            self.settings, self.core, self.obs_size, self.policy_spaces[1]
+        )
 
 
 _adapter: Callable[[], TypeAdapter[Config]] = cache(lambda: TypeAdapter(Config))

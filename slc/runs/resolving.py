@@ -54,11 +54,13 @@ def configure(
         notes.append(note)
     else:
         core = _core(settings, plant, custom)
+    design = plant.lqr().design if core and core.regulator.extras else None
+    estimator = design.estimator if design else None
     chosen: dict[str, Any] = {"core": core and core.kind}
     if settings.seed is None:
         chosen["seed"] = secrets.randbelow(2**31)
     if algorithm.needs_phi(settings):
-        chosen["phi"] = choose_phi(settings.given_phi, plant)
+        chosen["phi"] = choose_phi(settings.given_phi, plant, estimator)
     elif settings.given_phi is not None:
         raise SettingsError("ppo uses phi only with reward='decrease'. For V = Φ + f, use ppo_phi.")
     if len(source.makers) > 1 and settings.num_envs == 1:
@@ -76,8 +78,9 @@ def configure(
         cost_sign=plant.cost_sign(settings.opt_type),
         actor_critic=None if custom is None else custom.name,
         ac_kwargs=custom.kwargs if custom and storable(custom.kwargs) else None,
-        phi_sample=sample_of(chosen.get("phi"), plant),
+        phi_sample=sample_of(chosen.get("phi"), plant, estimator),
         core=core,
+        estimator=estimator,
         replaced_kwargs=source.replaced,
         labels=labels_of(plant.env),
         ends_at=plant.ends_at,
@@ -150,6 +153,8 @@ def _borrowed_core(settings: Settings, plant: AdaptedPlant, start: Config) -> Co
     core = core_for(plant, start.settings.core)
     if core is None or start.core is None:
         return None
+    if (core.size, core.regulator.extras) != (start.core.size, start.core.regulator.extras):
+        raise PlantError(f"{plant.name} needs another kind of estimator than start_policy has.")
     if core.regulator.angles != start.core.regulator.angles:
         raise PlantError(f"{plant.name} has other angles than the plant of start_policy.")
     return dataclasses.replace(core, scale=start.core.scale)

@@ -21,6 +21,8 @@ _SEEDS = range(2**31 - 32, 2**31)
 
 def core_for(plant: AdaptedPlant, wanted: str | None) -> Core | None:
     """The core that the setting `core` asks for. "auto" takes the best that the plant allows."""
+    if wanted and plant.description.servo:
+        return _servo_core(plant, wanted)
     if wanted in ("auto", "lqr"):
         try:
             lqr = plant.lqr()
@@ -28,13 +30,28 @@ def core_for(plant: AdaptedPlant, wanted: str | None) -> Core | None:
             if wanted == "lqr":
                 raise PlantError(f"core='lqr' needs the plant's LQR. {error}") from error
         else:
-            return Core(lqr.law, _usual_sizes(plant, lqr.law), lqr.P)
+            return Core(lqr.regulator, _usual_sizes(plant, lqr.regulator), lqr.P)
     holding = wanted and _holding_law(plant)
     if not holding:
         if wanted == "goal":
             raise PlantError(f"core='goal' needs an equilibrium, and {plant.name} has none.")
         return None
     return Core(holding, _usual_sizes(plant, holding), np.zeros((len(holding.goal),) * 2))
+
+
+def _servo_core(plant: AdaptedPlant, wanted: str) -> Core:
+    """No lesser core would do: only this one comes with the estimator."""
+    advice = "With core=None, latc trains a plain network on the readings, with no memory."
+    if wanted == "goal":
+        raise SettingsError(
+            f"{plant.name} needs an estimator, and so its LQR as the core. {advice}"
+        )
+    try:
+        design = plant.lqr().design
+    except PlantError as error:
+        raise PlantError(f"{error} {advice}") from error
+    assert design is not None
+    return Core(design.regulator, design.scale, design.cost_to_go)
 
 
 def check_goal(plant: AdaptedPlant, settings: Settings) -> None:

@@ -130,20 +130,18 @@ class Wave:
 
 class _ModelWave(Wave):
     def __init__(self, law: ControlLaw, simulation: Simulation, starts: Sequence[Start]) -> None:
-        plant, self.law, self.simulation = simulation.plant, law, simulation
-        states = np.zeros((len(starts), simulation.size))  # a clock in the model starts at 0
-        for row, (seed, options) in zip(states, starts, strict=True):
-            state = options["state"] if options else plant.start_state(seed)
-            row[: len(state)] = state
+        self.law, self.simulation = law, simulation
         self.chance = Chance(simulation.disturbances, [start.seed for start in starts])
-        inner = simulation.begin(states)
+        inner = simulation.started(starts)
         self.loop = np.hstack([inner, np.tile(law.first_memory, (len(starts), 1))])
         self.split = inner.shape[1]
-        super().__init__(simulation.observe(inner, self.chance.at_reset()), states)
+        super().__init__(
+            simulation.observe(inner, self.chance.at_reset()), simulation.watched(inner)
+        )
 
     def fill(self, stretch: Stretch) -> None:
         assert self.loop is not None
-        simulation, live, size = self.simulation, self.running, self.watched.shape[1]
+        simulation, live = self.simulation, self.running
         inner, memory = np.hsplit(self.loop[live], [self.split])
         obs, ahead = self.obs[live], self.chance.ahead(stretch.step, len(stretch.signals))
         rows: Any = live if len(live) < len(self.obs) else slice(None)
@@ -153,7 +151,7 @@ class _ModelWave(Wave):
             memory, action = self.law(memory, obs, numpy_ops)
             inner, cost, failed = simulation.step(inner, action, draws)
             obs = simulation.observe(inner, draws)
-            stretch.obs[t + 1, rows], stretch.watched[t + 1, rows] = obs, inner[:, :size]
+            stretch.obs[t + 1, rows], stretch.watched[t + 1, rows] = obs, simulation.watched(inner)
             stretch.actions[t, rows], stretch.signals[t, rows] = action, -cost
             if failed.any():
                 self.terminated[live[failed]] = True

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from slc.algos.controller import ControlLaw
 from slc.algos.networks import is_silent, silenced
 from slc.algos.ops import numpy_ops
 from slc.plants.adapter import AdaptedPlant
@@ -36,7 +37,10 @@ class Selection:
         seeds = range(self.first_seed, self.first_seed + loop.settings.num_test_episodes)
         if not seeds:
             return None
-        return score(Memoryless(self.policy(loop.state["actor"])), self.plants, seeds)
+        return score(self.law(loop.state["actor"]), self.plants, seeds)
+
+    def law(self, parameters: np.ndarray) -> ControlLaw:
+        return Memoryless(self.policy(parameters))
 
     def policy(self, parameters: np.ndarray) -> BatchPolicy:
         frame, actor = self.loop.frame, self.loop.networks.actor(parameters)

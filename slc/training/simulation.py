@@ -10,6 +10,7 @@ import numpy as np
 
 from slc.algos.ops import numpy_ops
 from slc.models.model import Model
+from slc.models.servo import Drawn, ServoModel
 from slc.plants.adapter import AdaptedPlant
 from slc.plants.base import NoModelError
 from slc.plants.disturbances import (
@@ -22,9 +23,11 @@ from slc.plants.disturbances import (
 )
 from slc.plants.parameters import changed
 from slc.plants.pendulum import is_pendulum
+from slc.plants.servo import Episode, drawn_with, episode_of
 from slc.plants.wrappers import changes_nothing, layers, model_of, regulated
 
-Noise = ActionNoise | ObservationNoise
+SensorNoise = ObservationNoise | Episode
+Noise = ActionNoise | SensorNoise
 _KNOWN = (
     ActionImpulse,
     ActionNoise,
@@ -62,6 +65,8 @@ class Simulation:
         if any(type(wrapper) not in _KNOWN for wrapper in acting):
             return None
         values = {w.name: w.value for w in acting if isinstance(w, ChangedParameter)}
+        if episode_of(plant.env):
+            return ServoSimulation.of_servo(plant, acting, values)
         try:
             model = model_of(inner)
             if all(name in model.parameters and np.ndim(values[name]) == 0 for name in values):
@@ -78,11 +83,33 @@ class Simulation:
         """Of the plant's own state."""
         return len((self.model or self.plant.description).states)
 
+    @property
+    def width(self) -> int:
+        """Of all that the plant itself keeps."""
+        return self.size
+
+    @property
+    def constant(self) -> range:
+        """The entries of the inner state that say which episode it is."""
+        return range(0)
+
     @cached_property
     def has_its_own_reset(self) -> bool:
         """Whether its starts may be other than those of the box that it describes."""
         plant: Any = self.plant.env.unwrapped
         return self.model is None and "reset" in plant.overridden()
+
+    def started(self, starts: Sequence[tuple[int, Any]]) -> np.ndarray:
+        """The inner states after resets with these seeds and options."""
+        states = np.zeros((len(starts), self.size))  # a clock in the model starts at 0
+        for row, (seed, options) in zip(states, starts, strict=True):
+            state = options["state"] if options else self.plant.start_state(seed)
+            row[: len(state)] = state
+        return self.begin(states)
+
+    def watched(self, inner: np.ndarray) -> np.ndarray:
+        """The plant's state. A servo's is moved, so that its target is at the equilibrium."""
+        return inner[..., : self.size]
 
     def begin(self, states: np.ndarray) -> np.ndarray:
         delays = [d for d in self.disturbances if isinstance(d, ActuatorDelay)]
@@ -90,16 +117,18 @@ class Simulation:
         return np.hstack([states, *idle])
 
     def observe(self, inner: np.ndarray, draws: Draws) -> np.ndarray:
-        state = inner[:, : self.size]
-        obs = state if self.model is None else self.model.observe(state, numpy_ops)
+        obs = self._sensed(inner[:, : self.width])
         for disturbance, draw in draws.items():
-            if isinstance(disturbance, ObservationNoise):
+            if isinstance(disturbance, SensorNoise):
                 obs = obs + draw
         return np.asarray(obs)
 
+    def _sensed(self, state: np.ndarray) -> Any:
+        return state if self.model is None else self.model.observe(state, numpy_ops)
+
     def step(self, inner: np.ndarray, action: np.ndarray, draws: Draws) -> Moved:
         """With no draws, there is neither noise nor an impulse."""
-        fit, size = self.plant.fit, self.size
+        fit, size = self.plant.fit, self.width
         action = np.minimum(np.maximum(action, fit.low), fit.high)
         push, waiting, at = None, [], size
         for disturbance in self.disturbances:
@@ -133,6 +162,60 @@ class Simulation:
         return Moved(end, cost, ~(excess <= 0))
 
 
+@dataclass(frozen=True)
+class ServoSimulation(Simulation):
+    """Its inner state begins with a row of the servo's model."""
+
+    servo: ServoModel
+
+    @classmethod
+    def of_servo(cls, plant: AdaptedPlant, acting: list[Any], values: Mapping[str, Any]) -> Any:
+        with ExitStack() as stack:
+            for name, value in values.items():
+                stack.enter_context(changed(plant.env, name, value))
+            servo = plant.description.servo
+            inner: Any = plant.env.unwrapped
+            if servo is None or servo.model is None or inner.overridden():
+                return None
+        return cls(plant, servo.model, [*acting, episode_of(plant.env)], values, servo)
+
+    @property
+    def width(self) -> int:
+        return int(self.servo.parts[-1].stop)
+
+    @property
+    def constant(self) -> range:
+        return range(self.servo.parts[1].stop, self.width)
+
+    def started(self, starts: Sequence[tuple[int, Any]]) -> np.ndarray:
+        servo = self.servo
+        each = (
+            drawn_with(servo, np.random.default_rng(seed).random(servo.draws), options or {})
+            for seed, options in starts
+        )
+        drawn = Drawn(*map(np.array, zip(*each, strict=True)))
+        for i, name in enumerate(servo.declared.uncertain):
+            if name in self.parameters:
+                drawn.parameters[:, i] = drawn.later_parameters[:, i] = self.parameters[name]
+        return super().begin(servo.begin(drawn))
+
+    def begin(self, states: np.ndarray) -> np.ndarray:
+        """At the equilibrium's own setpoint, with the nominal parameters."""
+        steady = self.servo.steady
+        options = self.servo.options(steady.origin[self.servo.declared.commanded], steady.nominal)
+        return self.started([(0, options | {"state": state}) for state in states])
+
+    def watched(self, inner: np.ndarray) -> np.ndarray:
+        rows, n = self.servo.split(inner), self.size
+        return np.asarray(rows.state - rows.target[..., :n] + self.servo.steady.origin[:n])
+
+    def _sensed(self, state: np.ndarray) -> np.ndarray:
+        return self.servo.observe(state)
+
+    def _advance(self, state: np.ndarray, action: np.ndarray, push: np.ndarray | None) -> Moved:
+        return Moved(*self.servo.step(state, action, push))
+
+
 class Chance:
     """The disturbances' draws, from the streams that the wrappers would use for these seeds."""
 
@@ -149,7 +232,7 @@ class Chance:
         }
 
     def at_reset(self) -> Draws:
-        return {d: self._noise(d, 1)[0] for d in self.noises if isinstance(d, ObservationNoise)}
+        return {d: self._noise(d, 1)[0] for d in self.noises if isinstance(d, SensorNoise)}
 
     def ahead(self, step: int, count: int) -> Draws:
         """For this many steps from `step` on, which is a first axis more."""
@@ -167,7 +250,8 @@ class Chance:
 
 
 def noises_of(plant: AdaptedPlant) -> list[Noise]:
-    return [layer for layer in layers(plant.env) if isinstance(layer, Noise) and layer.std.any()]
+    every = *layers(plant.env), episode_of(plant.env)
+    return [layer for layer in every if isinstance(layer, Noise) and layer.std.any()]
 
 
 @contextmanager
