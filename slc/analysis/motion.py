@@ -15,16 +15,9 @@ from slc.analysis.record import Record, rms
 from slc.analysis.target import QUIET, Target
 
 GOOD = ""
-FAILURES: tuple[str, ...] = (
-    "terminated",
-    "drifting",
-    "oscillating",
-    "unstable",
-    "offset",
-    "lagging",
-)
-FAILURES += ("rippling", "late", "overshooting", "outside")
-DOUBTS = ("slow", "noisy", "unanchored", "marginal", "short")
+FAILURES: tuple[str, ...] = ("terminated", "drifting", "oscillating", "unstable", "offset")
+FAILURES += ("lagging", "rippling", "late", "overshooting", "outside")
+DOUBTS = ("slow", "noisy", "masked", "unanchored", "marginal", "short")
 """An episode with one of these is not known to fail, and is not shown to be good."""
 
 _DYING = 0.7
@@ -32,6 +25,8 @@ _DYING = 0.7
 _CALM, _NEARLY_CALM = 1e-3, 2e-2
 """Such motion counts as rest below this share of a signal's size; the latter, if time is up."""
 _NEVER_NOISE = 0.5
+_PLAIN = 0.05
+"""An offset of this share of a typical start must be ruled out, however loud the noise."""
 _FOLLOWING, _FOLLOWING_BIAS = 0.05, 0.02
 """The error allowed from a moving reference, and its mean, as shares of the reference's range."""
 _ROUGH = 0.1
@@ -152,13 +147,16 @@ def endings_of(record: Record, target: Target, is_last: bool) -> Endings:
 
     if follows.any():
         _blame_lag(endings, record, target, allowed, follows)
-    error, unsure = _offsets(record, target, noisy)
+    error, unsure, hidden = _offsets(record, target, noisy)
     off = (np.abs(error) > allowed + unsure * noisy.any(axis=1, keepdims=True)) & ~follows
     scale = np.where(allowed > 0, allowed, 1)
     endings.blame("offset", off & (np.abs(error) > allowed + unsure), rest, allowed, scale)
     endings.blame("slow", off, rest, allowed, scale)
     endings.blame("rippling", noisy & (swing > target.ripple), swing, target.ripple, size)
     blame_noise(endings, np.where(noisy, record.deviation(), 0), target)
+    plain = np.where(target.of_kind("cost"), _PLAIN**2, _PLAIN) * target.scale
+    plain = np.where(target.stated | (plain == 0), allowed, np.maximum(allowed, plain))
+    endings.blame("masked", (hidden > plain) & (target.scale > 0) & ~follows, hidden, plain, plain)
     endings.is_open = ~endings.among(GOOD)
     return endings
 
@@ -207,12 +205,13 @@ def _about(later: np.ndarray, earlier: np.ndarray) -> np.ndarray:
     return np.asarray((later >= 0.97 * earlier) & (later <= 1.25 * earlier))
 
 
-def _offsets(record: Record, target: Target, noisy: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each final mean, and how much of it may be noise or what is left of the transient."""
+def _offsets(record: Record, target: Target, noisy: np.ndarray) -> tuple[np.ndarray, ...]:
+    """Each final mean; how much of it may be noise or transient; and what noise could hide."""
     late = record.swing(0.5, 1)
     # A power of the time has the most left: it falls by the same factor whenever the time doubles.
     factor = np.fmin(late / record.swing(0.25, 0.5), 0.95) * _one_way(record)
     error, unsure = record.mean(), np.maximum(3 * record.swing(), 2 * late * factor / (1 - factor))
+    hidden = np.zeros_like(error)
     if len(rows := np.flatnonzero(noisy.any(axis=1))):
         pool = record.of(rows)
         means, spread = pool.mean(0.5, 1), rms(pool.deviation(0.5, 1))
@@ -223,9 +222,10 @@ def _offsets(record: Record, target: Target, noisy: np.ndarray) -> tuple[np.ndar
         is_shared = (np.abs(shared) > 6 * chance) & (np.abs(means - shared) <= 4 * spread)
         error[rows] = np.where(is_shared, shared, means)
         unsure[rows] = np.where(is_shared, 3 * chance, 4 * spread)
-        error[rows, -1] = means[:, -1] if target.limits_cost else np.fmax(cost_of_offset(pool), 0)
-        unsure[rows, -1] = 0
-    return error, unsure
+        hidden[rows] = np.abs(shared) + 3 * chance
+        costs = (means[:, -1], 0.0) if target.limits_cost else cost_of_offset(pool)
+        error[rows, -1], hidden[rows, -1], unsure[rows, -1] = np.fmax(costs[0], 0), costs[1], 0
+    return error, unsure, hidden
 
 
 def _follows(record: Record, target: Target) -> np.ndarray:

@@ -90,8 +90,8 @@ def _is_chatter(pool: Record, readings: np.ndarray, actions: slice) -> bool:
     return bool(rms(surprise).max() < _LEAST_SURPRISE)
 
 
-def cost_of_offset(pool: Record) -> np.ndarray:
-    """The part of each episode's final cost, its last signal, that noise does not explain.
+def cost_of_offset(pool: Record) -> tuple[np.ndarray, np.ndarray]:
+    """The part of each final cost, the last signal, that noise does not explain; and may not.
 
     About its minimum a cost is even: it does not rise when a reading rises and fall when that
     falls. So the share of the cost's motion that is linear in the others' comes from an offset.
@@ -105,9 +105,10 @@ def cost_of_offset(pool: Record) -> np.ndarray:
     others, cost = wander[..., :-1], wander[..., -1:]
     # The mean of the products in each quarter of each window, as nearly independent samples.
     products = np.concatenate([part.mean(axis=0) for part in np.split(others * cost, 4)])
-    t = np.abs(products.mean(axis=0)) / products.std(axis=0, ddof=1) * np.sqrt(len(products))
-    if not (t > stdtrit(len(products) - 1, 1 - _CHANCE / len(t))).any():
-        return np.asarray(steady)
+    found, chance = np.abs(products.mean(axis=0)), products.std(axis=0) / (len(products) - 1) ** 0.5
+    at_most = level * min(np.max(found + 3 * chance) ** 2, 1)
+    if not (found > chance * stdtrit(len(products) - 1, 1 - _CHANCE / len(found))).any():
+        return steady, at_most
     others, cost = others.reshape(cost.size, -1), cost.ravel()
     linear = np.mean(np.square(others @ np.linalg.lstsq(others, cost)[0]))
-    return np.asarray(np.maximum(steady, level * linear * (linear > 0.1)))
+    return np.maximum(steady, level * linear * (linear > 0.1)), at_most

@@ -17,6 +17,7 @@ _ADVICE = {
     "lagging": "To accept that, state a steady_state_error.",
     "slow": "Raise steps to follow it for longer.",
     "noisy": "To accept that, state a ripple or a cost_tolerance.",
+    "masked": "More episodes or steps would show it.",
     "unanchored": "That is an uncontrolled mode, or a setpoint that slc cannot see. For a "
     "setpoint, report state_of_interest and reference in info.",
     "marginal": "Let the starts differ in every state, so that the episodes show what it does.",
@@ -67,6 +68,7 @@ def story(bench: Bench, outcomes: Outcomes, episode: int) -> tuple[str, str]:
         "overshooting": f"{name} overshoots by {amount:.1%} ({allowed:.1%} is allowed)",
         "slow": f"{name} has not come to rest after {when}",
         "noisy": f"noise moves {name} by {size}, as a root mean square{limit}",
+        "masked": f"noise could hide an offset of {size} in {name}",
         "unanchored": f"where {name} rests depends on where it starts, by {size}",
         "marginal": "a mode on the unit circle was never set in motion",
         "short": f"there were under {MIN_STEPS} steps, too few to judge",
