@@ -114,6 +114,8 @@ class _Inquiry:
             least[played.terminated & ~self._crashed(played)] = 0  # arriving is enough
             if not ((bench.target.aimed[-1] and (least < 0).any()) or bench.target.obstacle):
                 self._settle(starts, endings, longer)
+        if endings.among(GOOD).sum() > endings.among("masked").sum():
+            endings.kind[endings.among("masked")] = GOOD  # the many have ruled it out for the few
         jitter = np.zeros_like(endings.rest)
         if noises_of(bench.plant):
             quiet, played = played, bench.play(starts, steps, self.blocks)
@@ -156,8 +158,8 @@ class _Inquiry:
         hopeful, needed = [], longer[-1]
         for same in kinds.values():
             tried, others = np.intersect1d(same, pilots), np.setdiff1d(same, pilots)
-            if (good := endings.among(GOOD)[tried]).any():
-                hopeful += others.tolist()
+            if (good := endings.among(GOOD, "masked")[tried]).any():
+                hopeful += [*others, *tried[endings.among("masked")[tried]]]
                 needed = min(needed, endings.steps[tried[good]].min())
             elif not endings.among(*FAILURES)[tried].any():
                 endings.kind[others] = endings.kind[tried[0]]
