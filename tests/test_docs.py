@@ -76,8 +76,9 @@ def short_training(monkeypatch):
     """Runs keep the page's settings, but take few updates, and end after one epoch with some."""
     train, run_block = Trainer.train, Loop.run_block
 
-    def until_updated(self, callbacks):
-        return train(self, [*callbacks, lambda metrics, agent: self.loop.counters.learned_at > 0])
+    def until_updated(self, callbacks, **keywords):
+        callbacks = [*callbacks, lambda metrics, agent: self.loop.counters.learned_at > 0]
+        return train(self, callbacks, **keywords)
 
     def few_updates(self, batches):
         return run_block(self, {name: rows[:UPDATES_PER_BLOCK] for name, rows in batches.items()})

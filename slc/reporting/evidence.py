@@ -12,12 +12,13 @@ from slc.analysis.attraction import Region, region_of_attraction
 from slc.analysis.bench import Bench, bench_for
 from slc.analysis.controller import Controllable, Controller, as_controller
 from slc.analysis.criteria import Criteria
+from slc.analysis.magnitudes import DISTURBANCES, plan
 from slc.analysis.margins import Margins, margins_on
 from slc.analysis.motion import FAILURES
 from slc.analysis.outcomes import Outcomes, judge
 from slc.analysis.reasons import story
 from slc.analysis.response import Response, measure, responses, steps_to_rest
-from slc.analysis.robustness import DISTURBANCES, Robustness, plan, run_sweep
+from slc.analysis.robustness import Robustness, run_sweep
 from slc.analysis.stability import weigh
 from slc.analysis.verdict import NOT_STABLE, Finding, Stability
 from slc.deployment.c_export import controller_hash
