@@ -48,7 +48,8 @@ def check(folder: Path, env: str | None, phi: str | None, as_json: bool, **flags
     """Check that a run's controller is stable. Exits with 3 unless the evidence shows it."""
     agent, keywords = slc.load(folder, env=env, phi=phi), criteria_of(folder) | given(flags)
     stability = slc.check_stability(agent, **keywords)
-    keywords.pop("lyapunov", None)
+    for name in ("lyapunov", "band"):  # step_response has a band of its own, for settling
+        keywords.pop(name, None)
     response = slc.step_response(agent, **keywords | {"episodes": min(stability.episodes, 20)})
     try:
         margins = slc.margins(agent)
