@@ -16,13 +16,15 @@ import numpy as np
 
 
 def score(act, env: str, episodes: int) -> float:
-    """The mean return on reset seeds 0, 1, ..., for plants whose episodes all have one length."""
+    """The mean return on reset seeds 0, 1, ..."""
     plants = [gym.make(env, disable_env_checker=True) for _ in range(episodes)]
     obs = [plant.reset(seed=seed)[0] for seed, plant in enumerate(plants)]
     total = 0.0
-    for _ in range(plants[0].spec.max_episode_steps):
+    while plants:
         steps = [p.step(a) for p, a in zip(plants, act(np.array(obs)), strict=True)]
-        obs, total = [step[0] for step in steps], total + sum(step[1] for step in steps)
+        going = [i for i, step in enumerate(steps) if not any(step[2:4])]
+        plants, obs = [plants[i] for i in going], [steps[i][0] for i in going]
+        total += sum(step[1] for step in steps)
     return float(total / episodes)
 
 

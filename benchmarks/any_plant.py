@@ -1,0 +1,153 @@
+"""slc on plain Gymnasium environments, with default settings. Each table is printed as Markdown.
+
+`third_party` needs pcgym and gym-electric-motor, and `cartpole` a --peer-python that has
+Stable-Baselines3. Install those in an environment of their own.
+"""
+
+import argparse
+import sys
+import tempfile
+from functools import cache, partial
+from pathlib import Path
+
+import gymnasium as gym
+import numpy as np
+
+import slc
+from benchmarks.peers import Trial, marks
+from benchmarks.plants import SEEN, UNSEEN
+from benchmarks.quality import EPISODES, train
+from benchmarks.simulators import Satellite, Thermostat, hidden
+from slc.backends import BACKENDS
+
+
+def score(controller, env) -> float:
+    return slc.evaluate(controller, env, EPISODES).returns.mean()
+
+
+def row(options, title: str, figure) -> None:
+    """`figure(seed, backend)` for each seed, on one line for each backend."""
+    for backend in options.backends:
+        cells = [figure(seed, backend) for seed in range(options.seeds)]
+        print(f"| {title}, {backend} | {' | '.join(cells)} |", flush=True)
+
+
+def cartpole(options) -> None:
+    """Seconds from the start of the process to a return of 500 on 20 starts, and the ratio to SB3's."""
+
+    @cache
+    def seconds(library: str, algo: str, seed: int) -> float:
+        steps, every = (10_000, 500) if algo == "sac" else (100_000, 2048)
+        trial = Trial(library, algo, steps, every, {}, "CartPole-v1", 20, 500, seed)
+        last = marks(trial, options.peer_python)[-1]
+        return last[1] if last[2] == 500 else np.inf
+
+    def figure(algo: str, seed: int, backend: str) -> str:
+        theirs, ours = seconds("sb3", "ppo", seed), seconds(backend, algo, seed)
+        return f"{ours:.1f} s / {theirs:.1f} s = {ours / theirs:.2f}"
+
+    for algo in ("ppo", "sac"):
+        row(options, algo, partial(figure, algo))
+
+
+def on_off(options) -> None:
+    """LATC's cost over that of dynamic programming, and its verdict."""
+
+    def figure(env, best: float, band, seed: int, backend: str) -> str:
+        agent = train(seed, "latc", env, backend).agent
+        verdict = slc.check_stability(agent, env, band=band).verdict
+        return f"{score(agent, env) / best:.3f} {verdict}"
+
+    for env, band in ((Thermostat, {0: (20.5, 21.5)}), (Satellite, {0: (-0.05, 0.05)})):
+        row(options, env.__name__, partial(figure, env, score(env().optimal_policy(), env), band))
+
+
+def mountain_car(options) -> None:
+    """The return."""
+
+    def figure(algo: str, seed: int, backend: str, env="MountainCarContinuous-v0") -> str:
+        return f"{score(train(seed, algo, env, backend).agent, env):.1f}"
+
+    for algo in ("sac", "ppo"):
+        row(options, algo, partial(figure, algo))
+
+
+def given_goal(options) -> None:
+    """LATC's cost on a hidden plant over that of the plant's true LQR, and its verdict."""
+
+    def figure(make, seed: int, backend: str) -> str:
+        env, lqr = partial(hidden, make), make().lqr()
+        goal = {"goal": lqr.law.goal, "goal_action": lqr.law.goal_action}
+        agent = train(seed, "latc", env, backend, **goal).agent
+        return f"{score(agent, make) / score(lqr, make):.3f} {slc.check_stability(agent, env).verdict}"
+
+    for make in SEEN + UNSEEN:
+        row(options, make.__name__, partial(figure, make))
+
+
+def pc_gym_reactor():
+    """Hold the concentration at 0.86 mol/l, from starts that PC-Gym scatters without a seed."""
+    import pcgym
+
+    nothing = np.zeros(0)
+    return pcgym.make_env(
+        {
+            "model": "cstr",
+            "N": 60,
+            "tsim": 25,
+            "SP": {"Ca": [0.86] * 60},
+            "x0": np.array([0.85, 325, 0.86]),
+            "uncertainty_percentages": {"x0": {0: 0.05, 1: 0.01}},
+            "uncertainty_bounds": {"low": nothing, "high": nothing},
+            "o_space": {"low": np.array([0.7, 300, 0.8]), "high": np.array([1, 350, 0.9])},
+            "a_space": {"low": np.array([295]), "high": np.array([302])},
+            "r_scale": {"Ca": 1e3},
+            "normalise_a": False,
+            "normalise_o": False,
+        }
+    )
+
+
+def current_loop(setpoint: float | None = None):
+    """A DC motor's current follows a setpoint or, as it is shipped, a random walk."""
+    import gym_electric_motor as gem
+    from gym_electric_motor.reference_generators import ConstReferenceGenerator
+
+    held = {"reference_generator": ConstReferenceGenerator("i", setpoint)} if setpoint else {}
+    motor = gem.make("Cont-CC-PermExDc-v0", visualization=(), disable_env_checker=True, **held)
+    return gym.wrappers.TimeLimit(motor, 200)
+
+
+def third_party(options) -> None:
+    """LATC's return and its verdict. Each controller is also exported, which checks the export."""
+
+    def figure(env, settings: dict, criteria: dict, seed: int, backend: str) -> str:
+        agent = train(seed, "latc", env, backend, **settings).agent
+        with tempfile.TemporaryDirectory() as folder:
+            agent.export(Path(folder, "controller.c"))
+            agent.export(Path(folder, "native"))
+        check = slc.check_stability(agent, env, 60, **criteria)
+        print(*agent.config.notes, check, sep="\n", file=sys.stderr)
+        return f"{slc.evaluate(agent, env, 20).returns.mean():.4g} {check.verdict}"
+
+    temperature = 8750 / np.log(7.2e10 * 0.86 / (1 - 0.86))  # where reaction and feed balance
+    reactor = {"goal": [0.86, temperature, 0.86], "steps": 2000}
+    row(options, "PC-Gym's reactor", partial(figure, pc_gym_reactor, reactor, {}))
+    row(options, "The current loop", partial(figure, current_loop, {}, {}))
+
+
+def main() -> None:
+    tables = {f.__name__: f for f in (cartpole, on_off, mountain_car, given_goal, third_party)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("tables", nargs="+", choices=tables)
+    parser.add_argument("--seeds", type=int, default=5)
+    parser.add_argument("--backends", nargs="+", choices=BACKENDS, default=BACKENDS)
+    parser.add_argument("--peer-python", default=sys.executable)
+    options = parser.parse_args()
+    for name in options.tables:
+        print(f"\n{tables[name].__doc__}\n")
+        tables[name](options)
+
+
+if __name__ == "__main__":
+    main()
