@@ -33,7 +33,7 @@ def row(options, title: str, figure) -> None:
 
 
 def cartpole(options) -> None:
-    """Seconds from the start of the process to a return of 500 on 20 starts, and the ratio to SB3's."""
+    """Seconds from the process's start to a return of 500 on 20 starts, over SB3's PPO's."""
 
     @cache
     def seconds(library: str, algo: str, seed: int) -> float:
@@ -79,7 +79,8 @@ def given_goal(options) -> None:
         env, lqr = partial(hidden, make), make().lqr()
         goal = {"goal": lqr.law.goal, "goal_action": lqr.law.goal_action}
         agent = train(seed, "latc", env, backend, **goal).agent
-        return f"{score(agent, make) / score(lqr, make):.3f} {slc.check_stability(agent, env).verdict}"
+        verdict = slc.check_stability(agent, env).verdict
+        return f"{score(agent, make) / score(lqr, make):.3f} {verdict}"
 
     for make in SEEN + UNSEEN:
         row(options, make.__name__, partial(figure, make))
@@ -108,32 +109,47 @@ def pc_gym_reactor():
     )
 
 
-def current_loop(setpoint: float | None = None):
-    """A DC motor's current follows a setpoint or, as it is shipped, a random walk."""
-    import gym_electric_motor as gem
-    from gym_electric_motor.reference_generators import ConstReferenceGenerator
+class ReportsItsCurrent(gym.Wrapper):
+    """Tells the check what is tracked. The observation shows the next step's reference."""
 
-    held = {"reference_generator": ConstReferenceGenerator("i", setpoint)} if setpoint else {}
-    motor = gem.make("Cont-CC-PermExDc-v0", visualization=(), disable_env_checker=True, **held)
-    return gym.wrappers.TimeLimit(motor, 200)
+    def reset(self, **keywords):
+        obs, info = self.env.reset(**keywords)
+        self.wanted = obs[1]
+        return obs, info | self._tracked(obs)
+
+    def step(self, action):
+        obs, *rest, info = self.env.step(action)
+        info, self.wanted = info | self._tracked(obs), obs[1]
+        return obs, *rest, info
+
+    def _tracked(self, obs):
+        return {"state_of_interest": obs[0][2], "reference": self.wanted}
+
+
+def current_loop():
+    """A DC motor's current follows a random walk, as the environment is shipped."""
+    import gym_electric_motor as gem
+
+    motor = gem.make("Cont-CC-PermExDc-v0", visualization=(), disable_env_checker=True)
+    return gym.wrappers.TimeLimit(ReportsItsCurrent(motor), 200)
 
 
 def third_party(options) -> None:
     """LATC's return and its verdict. Each controller is also exported, which checks the export."""
 
-    def figure(env, settings: dict, criteria: dict, seed: int, backend: str) -> str:
+    def figure(env, settings: dict, seed: int, backend: str) -> str:
         agent = train(seed, "latc", env, backend, **settings).agent
         with tempfile.TemporaryDirectory() as folder:
             agent.export(Path(folder, "controller.c"))
             agent.export(Path(folder, "native"))
-        check = slc.check_stability(agent, env, 60, **criteria)
+        check = slc.check_stability(agent, env, 60)
         print(*agent.config.notes, check, sep="\n", file=sys.stderr)
         return f"{slc.evaluate(agent, env, 20).returns.mean():.4g} {check.verdict}"
 
     temperature = 8750 / np.log(7.2e10 * 0.86 / (1 - 0.86))  # where reaction and feed balance
     reactor = {"goal": [0.86, temperature, 0.86], "steps": 2000}
-    row(options, "PC-Gym's reactor", partial(figure, pc_gym_reactor, reactor, {}))
-    row(options, "The current loop", partial(figure, current_loop, {}, {}))
+    row(options, "PC-Gym's reactor", partial(figure, pc_gym_reactor, reactor))
+    row(options, "The current loop", partial(figure, current_loop, {}))
 
 
 def main() -> None:

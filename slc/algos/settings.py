@@ -180,7 +180,7 @@ class SacSettings(Settings):
     target_entropy: Number | None = setting(None, "Entropy that α steers to, over all actions.")
     entropy_per_action: Number = setting(-2.0, "Sets target_entropy when that is None.")
     entropy_share: Annotated[Positive, Field(lt=1)] = setting(
-        0.3, "The same for discrete actions, as a share of a uniform choice's entropy."
+        0.6, "The same for discrete actions, as a share of a uniform choice's entropy."
     )
     lr_alpha: NonNegative = setting(1e-2, "Learning rate of log α.")
     lr_alpha_final: NonNegative = setting(1e-10, _FINAL)

@@ -22,7 +22,9 @@ def creep(record: Record, target: Target, size: np.ndarray) -> tuple[np.ndarray,
     """Which readings still move one way beneath their ripple, and which do so ever as fast."""
     earlier, later = np.diff([record.mean(end - 0.25, end) for end in (0.5, 0.75, 1)], axis=0)
     least = np.maximum(0.5 * record.swing(0.75, 1), target.criteria.drift_share * size)
-    moves = (np.abs(later) > least) & (earlier * later > 0) & target.readings & ~target.free
+    one_way = earlier * later > 0
+    led = (one_way & target.references).any(axis=1, keepdims=True)
+    moves = (np.abs(later) > least) & one_way & ~led & target.readings & ~target.free
     return moves, moves & (np.abs(later) >= 0.98 * np.abs(earlier))
 
 

@@ -124,7 +124,7 @@ def endings_of(record: Record, target: Target, is_last: bool) -> Endings:
     if target.criteria.band:
         (moves, grows), beyond = creep(record, target, size), beyond_band(record, target)
         endings.blame("drifting", grows, swing, size=size)
-        endings.blame("slow", moves & ~follows, swing, size=size)
+        endings.blame("slow", moves, swing, size=size)
         endings.blame("outside", beyond != 0, beyond, size=size)
         endings.blame("offset", np.abs(rest) > allowed, rest, allowed, size)
         endings.blame("oscillating", swing > target.ripple, swing, target.ripple, size)
@@ -238,11 +238,14 @@ def _along_a_reference(record: Record, target: Target, size: np.ndarray) -> _Mot
     """Such a loop never rests. It must keep within its earlier range, and not chatter."""
     low, high = np.swapaxes([record.bounds(end - 0.25, end) for end in (0.5, 0.75, 1)], 0, 1)
     gains = np.diff([np.maximum.accumulate(high), np.maximum.accumulate(-low)], axis=1)
-    spreads = (gains > target.criteria.drift_share * size).all(axis=1)
+    recent = record.recent[-min(int(record.lengths[0]) // 2, len(record.recent)) :]
+    step, bend = (np.median(np.abs(np.diff(recent, n, axis=0)), axis=0) for n in (1, 2))
+    # Behind a reference that moves at random, new extremes of a step's size come by chance.
+    at_random = ((bend > step) & target.references).any(axis=1, keepdims=True)
+    spreads = (gains > target.criteria.drift_share * size + 2 * bend * at_random).all(axis=1)
     spreads &= ~(spreads & target.references).any(axis=(0, 2))[:, None] & ~target.free
     growing = (spreads & (gains[:, 1] >= 0.98 * gains[:, 0])).any(axis=0)
-    recent = record.recent[-min(int(record.lengths[0]) // 2, len(record.recent)) :]
-    rough = np.median(np.abs(np.diff(recent, 2, axis=0)), axis=0) / 4 / size
+    rough = bend / 4 / size
     usual = rough.max(axis=1, where=target.references, initial=0, keepdims=True)
     chatters = np.zeros_like(growing)
     chatters[:, target.actions] = (rough > _ROUGH + 2 * usual)[:, target.actions]

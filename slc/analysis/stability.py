@@ -206,7 +206,7 @@ def _what_remains(bench: Bench, outcomes: Outcomes) -> list[Finding]:
     if outcomes.jitter[good].any():
         moved = largest(outcomes.jitter, ~target.of_kind("cost", "reference"))
         texts.append(f"Noise adds a root mean square of up to {moved}.")
-    return [Finding(None, " ".join(texts))]
+    return [Finding(None, " ".join(texts))] if texts else []
 
 
 CONDITIONS: tuple[Callable[[Bench, Outcomes], Iterable[Finding]], ...] = (

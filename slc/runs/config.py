@@ -40,7 +40,7 @@ FORMAT = 1
 CONFIG = "config.json"
 ADDED_SETTINGS: dict[str, Any] = {
     "core": None,
-    "entropy_share": 0.3,
+    "entropy_share": 0.6,
     "goal": None,
     "goal_action": None,
     "persistence": 0.0,
