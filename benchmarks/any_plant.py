@@ -1,4 +1,4 @@
-"""slc on plain Gymnasium environments, with default settings. Each table is printed as Markdown.
+"""slc on plain Gymnasium environments. Each table is printed as Markdown.
 
 `third_party` needs pcgym and gym-electric-motor, and `cartpole` a --peer-python that has
 Stable-Baselines3. Install those in an environment of their own.
@@ -53,13 +53,14 @@ def cartpole(options) -> None:
 def on_off(options) -> None:
     """LATC's cost over that of dynamic programming, and its verdict."""
 
-    def figure(env, best: float, band, seed: int, backend: str) -> str:
-        agent = train(seed, "latc", env, backend).agent
+    def figure(env, steps: int, band, best: float, seed: int, backend: str) -> str:
+        agent = train(seed, "latc", env, backend, steps=steps).agent
         verdict = slc.check_stability(agent, env, band=band).verdict
         return f"{score(agent, env) / best:.3f} {verdict}"
 
-    for env, band in ((Thermostat, {0: (20.5, 21.5)}), (Satellite, {0: (-0.05, 0.05)})):
-        row(options, env.__name__, partial(figure, env, score(env().optimal_policy(), env), band))
+    for kind, steps, band in ((Satellite, 20_000, (-0.1, 0.1)), (Thermostat, 10_000, (20.5, 21.5))):
+        best = score(kind().optimal_policy(), kind.make)
+        row(options, kind.__name__, partial(figure, kind.make, steps, {0: band}, best))
 
 
 def mountain_car(options) -> None:

@@ -35,15 +35,19 @@ class OnOff(gym.Env):
     observation_space = Box(-np.inf, np.inf, (2,), float)
     steps = 100
 
+    @classmethod
+    def make(cls):
+        return gym.wrappers.TimeLimit(cls(), cls.steps)
+
     def reset(self, *, seed=None, options=None):
         super().reset(seed=seed)
-        self.state, self.time = self.np_random.uniform(*self.starts), 0
+        self.state = self.np_random.uniform(*self.starts)
         return self.state, {}
 
     def step(self, action):
         *state, cost = self.move(*self.state.tolist(), action)
-        self.state, self.time = np.array(state), self.time + 1
-        return self.state, -float(cost), False, self.time == self.steps, {}
+        self.state = np.array(state)
+        return self.state, -float(cost), False, False, {}
 
     def optimal_policy(self, points=301):
         """Greedy on the undiscounted cost-to-go that value iteration finds."""

@@ -123,7 +123,9 @@ def endings_of(record: Record, target: Target, is_last: bool) -> Endings:
     allowed, endings.follows = target.allowed_offset(size, endings.whole_swing), follows[:, 0]
     if target.criteria.band:
         (moves, grows), beyond = creep(record, target, size), beyond_band(record, target)
-        endings.blame("drifting", grows, swing, size=size)
+        # Within its band, a signal may coast for a long time before the actuator turns it.
+        coasts = np.isfinite(target.band[0]) & (beyond == 0)
+        endings.blame("drifting", grows & ~coasts, swing, size=size)
         endings.blame("slow", moves, swing, size=size)
         endings.blame("outside", beyond != 0, beyond, size=size)
         endings.blame("offset", np.abs(rest) > allowed, rest, allowed, size)
