@@ -5,7 +5,7 @@ import math
 
 import numpy as np
 
-BLOCKS, FINE_BLOCKS = 256, 4096
+BLOCKS, FINE_BLOCKS = 256, 2048
 RECENT = 64
 """How many of the last steps are also kept one by one."""
 

@@ -115,10 +115,10 @@ def test_a_pass_under_the_released_check_is_checked_again(plant, passes):
 
 
 def test_a_specification_is_kept_with_the_run_and_fails_the_command():
-    short_run(
-        env="slc/CartPoleCost-v1", until="stable", criteria={"overshoot": {"x": 1}}, out="run"
-    )
-    assert read_ledger(Path("run")).criteria.overshoot == {"x": 1}
-    for flag, code in (("x=60", 0), ("x=2, θ=60", 3)):
+    criteria = {"steady_state_error": {"angle": 0.01}}
+    short_run(env="benchmarks.plants:dc_motor", until="stable", criteria=criteria, out="run")
+    assert read_ledger(Path("run")).criteria == Criteria(**criteria)
+    for flag, code in (("angle=3", 0), ("angle=0.02, speed=3", 3)):
         result = CliRunner().invoke(main, ["check", "run", "--settling-time", flag])
-        assert (result.exit_code, "(2 s is" in result.output) == (code, bool(code))
+        assert result.exit_code == code
+    assert "to settle (0.02 s is allowed)" in " ".join(result.output.split())
