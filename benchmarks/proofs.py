@@ -27,14 +27,14 @@ def pendulum(torque=6.0):
     def rates(x, u):
         return [x[1], 19.62 * np.sin(x[0]) + (u[0] - 0.1 * x[1]) / 0.0375]
 
-    return euler(rates, [12, 12], (-torque, torque), Q=[1, 1], R=[10])
+    return euler(rates, [12, 12], (-torque, torque), Q=[1, 1], R=[4])
 
 
 def path(steering=0.84):
     def rates(x, u):
         return [2 * np.sin(x[1]), 2 * u[0] - np.cos(x[1]) / (5 - np.sin(x[1]))]
 
-    return euler(rates, [3, 3], (-steering, steering), Q=[1, 1], R=[1])
+    return euler(rates, [3, 3], (-steering, steering), Q=[1, 0.2], R=[1])
 
 
 def cartpole():
@@ -48,7 +48,7 @@ def cartpole():
             (-u[0] * cos - 0.1 * spin * sin * cos + 1.1 * 9.8 * sin) / mass,
         ]
 
-    return euler(rates, [1, 1, 1, 1], (-30, 30), Q=[1, 1, 1, 1], R=[0.01])
+    return euler(rates, [1, 1, 1, 1], (-30, 30), Q=[0.1, 0.1, 1, 0.3], R=[0.003])
 
 
 def pvtol():
@@ -64,4 +64,6 @@ def pvtol():
         ]
 
     box = np.array([0.75, 0.75, np.pi, 4, 4, 3])
-    return euler(rates, box, ([0, 0], [39.2, 39.2]), Q=1 / box**2, R=[1e-3, 1e-3])
+    return euler(
+        rates, box, ([0, 0], [39.2, 39.2]), Q=[1, 1, 1e-3, 0.015, 0.01, 0.5], R=[3e-3, 3e-3]
+    )

@@ -26,7 +26,7 @@ from slc.proof.compiling import (
     zeros,
 )
 from slc.proof.program import Program
-from slc.proof.relaxations import EPSILON, HUGE, TINY, band
+from slc.proof.relaxations import EPSILON, HUGE, LIBRARY, TINY, band
 
 ROW = np.dtype(
     [(name, "f8") for name in ("centre", "error", "radius", "size", "low", "high", "point")]
@@ -35,6 +35,9 @@ ROW = np.dtype(
 """`radius` bounds the sum of the generators' sizes, and `size` the centre, radius and error
 together. The generators fill `blocks` blocks of LANES, and the rest are zero."""
 _PART = np.dtype([("row", "u4"), ("blocks", "u4"), ("weight", "f8")])
+MOST_FORKS = 4
+WHOLE = -1
+"""The case that takes in both sides of every fork."""
 _NEGLIGIBLE = 1e-9
 """An error below this share of its row's radius is not worth an unknown of its own."""
 
@@ -48,6 +51,8 @@ class Machine(NamedTuple):
     generators: np.ndarray
     """By block, row and lane."""
     parts: np.ndarray
+    origins: np.ndarray
+    """The row that made each unknown."""
 
 
 def machine_for(program: Program, unknowns: int) -> Machine:
@@ -56,13 +61,19 @@ def machine_for(program: Program, unknowns: int) -> Machine:
     memory = np.zeros(math.prod(shape) + 8)
     aligned = memory[-memory.ctypes.data % 64 // 8 :][: math.prod(shape)].reshape(shape)
     parts = np.zeros(3 + int((instructions["last"] - instructions["first"]).max()), _PART)
-    return Machine(instructions, program.terms, np.zeros(len(instructions), ROW), aligned, parts)
+    rows, origins = np.zeros(len(instructions), ROW), np.zeros(shape[0] * LANES, np.uint32)
+    return Machine(instructions, program.terms, rows, aligned, parts, origins)
 
 
 @inner
-def run(machine: Machine, first: int, last: int, used: int) -> int:
-    """Compute these rows. `used` unknowns exist before, and the result says how many after."""
-    instructions, terms, rows, generators, parts = machine
+def run(machine: Machine, first: int, last: int, used: int, case: int) -> tuple[int, int]:
+    """Compute these rows, given `used` unknowns. Gives their number then, and that of the forks.
+
+    A fork is a staircase whose operand straddles one jump. With a `case` of 0 or more, its bits
+    pick the side at each fork, and the rows hold only for the states that lie on those sides.
+    """
+    instructions, terms, rows, generators, parts, origins = machine
+    forks = 0
     for index in range(np.uint64(first), np.uint64(last)):
         instruction, out = instructions[index], rows[index]
         operation, gate = instruction.operation, instruction.gate
@@ -97,6 +108,11 @@ def run(machine: Machine, first: int, last: int, used: int) -> int:
                 v, offset, fresh, low, high = band(
                     operation, x.low, x.high, instruction.p, instruction.q
                 )
+                if op.FLOOR <= operation <= op.TURNS and case >= 0 and forks < MOST_FORKS:
+                    step = math.tau if operation == op.TURNS else 1.0
+                    if v != 0 and high - low < 1.5 * step:
+                        fresh = 4 * LIBRARY * (abs(low) + abs(high))
+                        v, offset, forks = 0.0, high if case >> forks & 1 else low, forks + 1
             if low == high and fresh < HUGE:
                 _set_constant(out, low)
                 continue
@@ -130,11 +146,12 @@ def run(machine: Machine, first: int, last: int, used: int) -> int:
         out.blocks = blocks
         if fresh > _NEGLIGIBLE * radius and used < len(generators) * LANES:
             set_generator(rows, generators, index, used, fresh)
+            origins[used] = index
             radius, used = radius + fresh, used + 1
         else:
             error += fresh
         finish(out, centre, radius, error, low, high)
-    return used
+    return used, forks
 
 
 @inline
@@ -169,14 +186,12 @@ def set_generator(rows: Any, generators: Any, row: int, unknown: int, size: floa
 
 
 @inner
-def set_box(machine: Machine, first: int, low: np.ndarray, high: np.ndarray) -> None:
-    """Make the rows from `first` on range over a box, with one unknown for each axis."""
-    for axis in range(len(low)):
-        out, centre = machine.rows[first + axis], 0.5 * (low[axis] + high[axis])
-        radius = max(high[axis] - centre, centre - low[axis]) * (1 + 2 * EPSILON)
-        out.blocks = 0
-        set_generator(machine.rows, machine.generators, first + axis, axis, radius)
-        finish(out, centre, radius, TINY, low[axis], high[axis])
+def set_interval(rows: Any, generators: Any, row: int, unknown: int, a: float, b: float) -> None:
+    """Let a row range over [a, b], by an unknown that no other row has."""
+    centre, rows[row].blocks = 0.5 * (a + b), 0
+    radius = max(b - centre, centre - a) * (1 + 2 * EPSILON)
+    set_generator(rows, generators, row, unknown, radius)
+    finish(rows[row], centre, radius, TINY, a, b)
 
 
 @inline

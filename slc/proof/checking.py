@@ -12,7 +12,7 @@ from slc.proof.loop import Loop
 from slc.proof.partition import UNDECIDED
 from slc.proof.progress import Progress
 from slc.proof.result import Proof
-from slc.proof.search import Prover
+from slc.proof.rounds import Prover
 
 
 def recheck(claimed: Proof, law: ControlLaw, show: Progress) -> Proof:
@@ -48,7 +48,7 @@ def recheck(claimed: Proof, law: ControlLaw, show: Progress) -> Proof:
                 raise ProofError(f"{wrong} its claim about the cell from {low} to {high} fails.")
             show(partition)
     starts = [] if claimed.counterexample is None else [claimed.counterexample]
-    start, failure = replay(model, law, np.array(starts), min(4 * prover.patience, 2000))
+    start, failure = replay(model, law, np.array(starts), min(4 * prover.course.patience, 2000))
     return dataclasses.replace(
         claimed, partition=partition, ellipsoid=ellipsoid, counterexample=start, failure=failure
     )

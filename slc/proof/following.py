@@ -1,19 +1,28 @@
 """Following a box of starts through the loop, until all of it has arrived or all has failed."""
 
-import math
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from slc.proof import operations as op
-from slc.proof.affine import Machine, finish, generator, run, set_box, set_generator, set_undefined
-from slc.proof.compiling import LANES, inline, inner, store, zeros
+from slc.proof import blame
+from slc.proof.affine import (
+    WHOLE,
+    Machine,
+    finish,
+    generator,
+    run,
+    set_generator,
+    set_interval,
+    set_undefined,
+)
+from slc.proof.compiling import LANES, inline, inner
 from slc.proof.partition import FAILED, PROVED, UNDECIDED
-from slc.proof.relaxations import EPSILON, HUGE, TINY, value
+from slc.proof.reduction import reduce
+from slc.proof.relaxations import EPSILON, HUGE, TINY
 
 _MOST_VISITS = 400
 _ROUNDING = 1e-12
-"""Covers the relative rounding of a sum of a few hundred terms of one sign."""
+"""Covers the relative rounding of a sum of a few thousand terms of one sign."""
 
 
 class Course(NamedTuple):
@@ -27,80 +36,98 @@ class Course(NamedTuple):
     """In y, the centre of each ball that the local proof covers."""
     radius: float
     kept: int
-    """How many of the errors made so far keep their own direction from step to step."""
+    """How many of the errors made so far keep their own direction from sample to sample."""
     swollen: float
     """In y, the size of error at which a box is given up."""
-    box: np.ndarray
-    """The corners of the box that is split into cells."""
+    patience: int
+    """About the most samples that a box needs to arrive."""
+    corners: np.ndarray
+    """Of the box that is split into cells."""
+    cells: np.ndarray
 
 
 class Scratch(NamedTuple):
     low: np.ndarray
     high: np.ndarray
     blame: np.ndarray
-    """For each axis, a guess at how much halving it would help."""
-    scores: np.ndarray
+    """For each axis, how much halving it may help. Then the same for each action's error."""
+    ends: np.ndarray
+    table: np.ndarray
     stack: np.ndarray
 
 
 @inner
-def follow(
-    machine: Machine, course: Course, cells: Any, scratch: Scratch, aim: int, steps: int
-) -> tuple[bool, int, float]:
-    """Whether the box in `scratch` is shown to have the status `aim`, and the steps taken.
-
-    Last comes a guess at how many times too large it is, if it came to reach across a limit.
-    """
+def follow(machine: Machine, course: Course, scratch: Scratch, aim: int, steps: int) -> bool:
+    """Whether, within these steps, the box in `scratch` is shown to have the status `aim`."""
     rows, generators, n = machine.rows, machine.generators, len(scratch.low)
-    end = len(rows)
-    set_box(machine, n, scratch.low, scratch.high)
+    end, used, weight = len(rows), n, 1.0
     for i in range(n):
+        set_interval(rows, generators, n + i, i, scratch.low[i], scratch.high[i])
         set_undefined(rows[i])  # at first only x is known
-    used = n
-    for step in range(steps):
-        total = run(machine, 2 * n, course.plant, used)
-        for i in range(course.actions):
-            _merge(rows, generators, course.plant - course.actions + i, used, used + i)
-        total = run(machine, course.plant, end, used + course.actions)
+    for _ in range(steps):
+        _act(machine, course, scratch, used)
+        total = run(machine, course.plant, end, used + course.actions, np.int64(WHOLE))[0]
+        blame.for_sample(machine, scratch.blame, used, total, weight)
 
         for i in range(end - 2 * n, end):
             if not rows[i].size < HUGE:
-                return False, step, 1.0
+                return False
         for limit in course.limits:
             row = rows[limit.row]
+            if not row.size < HUGE:
+                return False
             if aim == PROVED and not (limit.low <= row.low and row.high <= limit.high):
-                if not row.size < HUGE:
-                    return False, step, 1.0
-                _blame_limit(rows, generators, limit.row, scratch.blame)
-                room = min(row.centre - limit.low, limit.high - row.centre)
-                return False, step, row.radius / room if room > 0 else math.inf
+                blame.for_limit(rows, generators, limit.row, scratch.blame[0])
+                return False
             # The limit was rounded inwards, so the next float beyond it may still be inside.
             beyond = row.low - limit.high > 2 * EPSILON * abs(limit.high) + TINY
             beyond |= limit.low - row.high > 2 * EPSILON * abs(limit.low) + TINY
             if aim == FAILED and beyond and limit.decisive:
-                return True, step, 0.0
-            if not row.size < HUGE:
-                return False, step, 1.0
-        if aim == PROVED and _is_home(rows, course, end - n):
-            return True, step, 0.0
-        if _status(cells, course.box, rows, end - 2 * n, scratch.stack) == aim:
-            return True, step, 0.0
+                return True
+        if fate(rows, course, scratch.stack) == aim:
+            return True
 
-        used, error = _reduce(rows, generators, scratch, total, course.kept)
+        own, error = blame.for_width(rows, generators, scratch.blame[0])
         if error > course.swollen:
-            return False, step, 1.0
-        run(machine, n, 2 * n, used)
+            return False
+        # Once the errors outgrow the box, they no longer tell which axis began it.
+        weight = (own / (own + 5 * error)) ** 2
+        used = reduce(rows, generators, scratch.table, n, total, course.kept)
+        run(machine, n, 2 * n, used, np.int64(WHOLE))
         for i in range(n):
             x, known = rows[n + i], rows[end - 2 * n + i]
             x.low, x.high = max(x.low, known.low), min(x.high, known.high)
-    return False, steps, 1.0
+    return False
+
+
+@inline
+def _act(machine: Machine, course: Course, scratch: Scratch, used: int) -> None:
+    """Run the controller, and leave each action with one unknown for all of its errors.
+
+    Where an angle wraps, the controller is run on each side, since it often does the same on both.
+    """
+    rows, generators, ends = machine.rows, machine.generators, scratch.ends
+    first, case, cases = course.plant - course.actions, 0, 1
+    while case < cases:
+        total, forks = run(machine, 2 * len(scratch.low), course.plant, used, np.int64(case))
+        for i in range(course.actions):
+            action = rows[first + i]
+            ends[0, i] = min(ends[0, i], action.low) if case else action.low
+            ends[1, i] = max(ends[1, i], action.high) if case else action.high
+        case, cases = case + 1, max(cases, 1 << forks)
+    for i in range(course.actions):
+        blame.for_action(machine, first + i, used, total, cases > 1, scratch.blame[1 + i])
+        if cases > 1:
+            set_interval(rows, generators, first + i, used + i, ends[0, i], ends[1, i])
+        else:
+            _merge(rows, generators, first + i, used, used + i)
 
 
 @inline
 def _merge(rows: Any, generators: Any, row: int, first: int, unknown: int) -> None:
     """Replace a row's error and its generators from `first` on by one, of this unknown."""
     out = rows[row]
-    if not out.size < HUGE or (not out.blocks and not out.error):
+    if not out.size < HUGE or not (out.blocks or out.error):
         return
     rest = out.error
     for j in range(first, out.blocks * LANES):
@@ -112,93 +139,26 @@ def _merge(rows: Any, generators: Any, row: int, first: int, unknown: int) -> No
     finish(out, out.centre, out.radius + out.error + 2 * _ROUNDING * rest, TINY, out.low, out.high)
 
 
-@inline
-def _reduce(rows: Any, generators: Any, scratch: Scratch, total: int, most: int) -> Any:
-    """Make y the next y, with fewer unknowns. Gives their number, and the size of the errors.
-
-    The box's own unknowns stay. Of the rest, those that a box would hold with least loss are
-    replaced by one box (Girard 2005).
-    """
-    n, scores = len(scratch.low), scratch.scores
-    first, wide = len(rows) - n, (total + LANES - 1) // LANES
-    for j in range(total):
-        scores[0, j] = scores[1, j] = 0.0
-    for i in range(n):
-        rows[i].blocks = 1
-        store(generators, 0, i, zeros())
-        for block in range(wide):
-            if block >= rows[first + i].blocks:
-                store(generators, block, first + i, zeros())
-            for lane in range(LANES):
-                size = abs(generators[block, first + i, lane])
-                unknown = np.uint64(block * LANES + lane)
-                scores[0, unknown] += size
-                scores[1, unknown] = max(scores[1, unknown], size)
-        rows[first + i].blocks = wide
-    error = 0.0
-    for j in range(total):
-        if j < n:
-            scratch.blame[j] += scores[0, j]
-        else:
-            error += scores[1, j]
-        scores[1, j] = scores[0, j] - scores[1, j]
-
-    chosen, used = scratch.stack, 0
-    for j in range(total):
-        rank, score = 0, scores[1, j]
-        for k in range(np.uint64(n), np.uint64(total)):
-            rank += scores[1, k] > score
-        chosen[used] = j
-        keep = j < n or (rank < most and score > 0 and used < n + most)
-        scores[2, j] = not keep
-        used += keep
-    for i in range(n):
-        source, boxed, radius = first + i, rows[first + i].error, 0.0
-        for j in range(total):
-            boxed += scores[2, j] * abs(generator(rows, generators, source, j))
-        boxed *= 1 + _ROUNDING
-        set_generator(rows, generators, i, used + i, boxed)
-        for k in range(used):
-            size = generator(rows, generators, source, chosen[k])
-            set_generator(rows, generators, i, k, size)
-            radius += abs(size)
-        finish(rows[i], rows[source].centre, radius + boxed, 0.0, -math.inf, math.inf)
-    return used + n, error
-
-
-@inline
-def _blame_limit(rows: Any, generators: Any, row: int, blame: Any) -> None:
-    """Each axis answers for its own generator in this row, and for a part of the rest."""
-    own, sofar = 0.0, TINY
-    for j in range(len(blame)):
-        own, sofar = own + abs(generator(rows, generators, row, j)), sofar + blame[j]
-    rest = max(rows[row].radius - own, 0.0)
-    for j in range(len(blame)):
-        blame[j] = abs(generator(rows, generators, row, j)) + 2 * rest * blame[j] / sofar
-
-
 @inner
-def _is_home(rows: Any, course: Course, first: int) -> bool:
+def fate(rows: Any, course: Course, stack: Any) -> int:
+    """What is already known of every state in the ranges of the next x and y, or UNDECIDED."""
+    n = course.corners.shape[1]
     for home in range(len(course.homes)):
         square = TINY
-        for i in range(course.homes.shape[1]):
-            y, centre = rows[first + i], course.homes[home, i]
+        for i in range(n):
+            y, centre = rows[len(rows) - n + i], course.homes[home, i]
             reach = max(y.high - centre, centre - y.low)
             square += reach * reach
         if square * (1 + _ROUNDING) <= course.radius * course.radius:
-            return True
-    return False
+            return PROVED
 
-
-@inner
-def _status(cells: Any, box: Any, rows: Any, first: int, stack: Any) -> int:
-    """The status that all cells share that meet the ranges of these rows, or UNDECIDED."""
-    for i in range(box.shape[1]):
-        if not (box[0, i] <= rows[first + i].low and rows[first + i].high <= box[1, i]):
+    first, corners = len(rows) - 2 * n, course.corners
+    for i in range(n):
+        if not (corners[0, i] <= rows[first + i].low and rows[first + i].high <= corners[1, i]):
             return UNDECIDED
     place, waiting, status = 0, 0, UNDECIDED
     for _ in range(_MOST_VISITS):
-        cell = cells[place]
+        cell = course.cells[place]
         if cell.status != UNDECIDED:
             if status != UNDECIDED and status != cell.status:
                 return UNDECIDED
@@ -214,51 +174,3 @@ def _status(cells: Any, box: Any, rows: Any, first: int, stack: Any) -> int:
             if x.low <= cell.cut < x.high:
                 stack[waiting], waiting = cell.child + 1, waiting + 1
     return UNDECIDED
-
-
-@inner
-def simulate(
-    machine: Machine, course: Course, cells: Any, scratch: Scratch, steps: int
-) -> tuple[int, int, float]:
-    """The fate of the box's centre in plain floats, its steps, and how far inside the limits it
-    stayed. This guides the search, and no proof rests on it."""
-    instructions, terms, rows = machine.instructions, machine.terms, machine.rows
-    n, end, margin = len(scratch.low), len(rows), math.inf
-    for i in range(n):
-        rows[n + i].point = 0.5 * (scratch.low[i] + scratch.high[i])
-    for step in range(steps):
-        for index in range(np.uint64(2 * n), np.uint64(end)):
-            instruction = instructions[index]
-            operation, first, result = instruction.operation, instruction.first, instruction.p
-            if instruction.gate >= 0 and rows[instruction.gate].point == 0:
-                result = 0.0
-            elif operation <= op.LAYER:
-                for t in range(first, instruction.last):
-                    result += terms[t].weight * rows[terms[t].row].point
-            else:
-                x = rows[terms[first].row].point
-                if operation == op.CLIP:
-                    result = min(max(x, result), instruction.q)
-                elif operation == op.PRODUCT:
-                    result = x * rows[terms[first + 1].row].point
-                elif operation == op.WHERE:
-                    result = rows[terms[first + 2 - (x > 0)].row].point
-                else:
-                    result = value(operation, x, result, instruction.q)
-            rows[index].point = result
-        for i in range(end - 2 * n, end):
-            if not abs(rows[i].point) < HUGE:
-                return FAILED, step, -1.0
-            rows[i].low = rows[i].high = rows[i].point
-        for limit in course.limits:
-            x = rows[limit.row].point
-            if not limit.low <= x <= limit.high:
-                return FAILED, step, -1.0
-        if _is_home(rows, course, end - n):
-            return PROVED, step, margin
-        status = _status(cells, course.box, rows, end - 2 * n, scratch.stack)
-        if status != UNDECIDED:
-            return status, step, margin
-        for i in range(n):
-            rows[n + i].point = rows[end - 2 * n + i].point
-    return UNDECIDED, steps, margin

@@ -6,30 +6,25 @@ from typing import Any
 
 import numpy as np
 
-from slc.proof.affine import Machine, machine_for, run, set_box
-from slc.proof.compiling import entry
+from slc.proof.affine import WHOLE, Machine, machine_for, run, set_interval
+from slc.proof.compiling import LANES, entry
 from slc.proof.expressions import Graph
-from slc.proof.following import Course, Scratch, follow, simulate
+from slc.proof.following import Course, Scratch, follow
 from slc.proof.loop import LIMIT
 from slc.proof.partition import CELL, DEEPEST, UNDECIDED
 from slc.proof.program import Program
+from slc.proof.reduction import table_for
+from slc.proof.scouting import scout
 
 TASK = np.dtype(
-    [
-        ("cut", "f8"),
-        ("excess", "f8"),
-        ("cell", "i4"),
-        ("steps", "i4"),
-        ("aim", "i1"),
-        ("shown", "?"),
-        ("axis", "i1"),
-    ],
+    [("cut", "f8"), ("cell", "i4"), ("steps", "i4"), ("aim", "i1"), ("shown", "?"), ("axis", "i1")],
     align=True,
 )
-"""A cell to decide. Without an aim, the fate of its centre becomes the aim. The rest is the answer:
-whether that was shown, and if not, where to split it (axis -1 if it is too small)."""
+"""A cell to decide. Without an aim, the fate of its centre after `steps` becomes the aim. The
+answer is whether that was shown, and else where to split it (axis -1 if it is too small)."""
 UNKNOWNS = 192
 """Errors beyond this many in one sample are added up, which is sound but less tight."""
+_COMPILED = "affine blame compiling following operations partition reduction relaxations scouting"
 
 
 def _entries(sources: int) -> tuple[Any, Any]:
@@ -37,18 +32,18 @@ def _entries(sources: int) -> tuple[Any, Any]:
 
     @entry
     def bound(machine: Machine, low: np.ndarray, high: np.ndarray) -> int:
-        set_box(machine, np.int64(0), low, high)
-        run(machine, len(low), len(machine.rows), len(low))
+        for i in range(len(low)):
+            set_interval(machine.rows, machine.generators, i, i, low[i], high[i])
+        run(machine, len(low), len(machine.rows), len(low), np.int64(WHOLE))
         return sources
 
     @entry
-    def attempt(
-        machine: Machine, course: Course, cells: Any, scratch: Scratch, tasks: Any, patience: int
-    ) -> int:
-        low, high, blame = scratch.low, scratch.high, scratch.blame
+    def attempt(machine: Machine, course: Course, scratch: Scratch, tasks: Any) -> int:
+        low, high, blame = scratch.low, scratch.high, scratch.blame[0]
+        corners, cells = course.corners, course.cells
         for task in tasks:
             for i in range(len(low)):
-                low[i], high[i], blame[i] = course.box[0, i], course.box[1, i], 0.0
+                low[i], high[i], blame[i] = corners[0, i], corners[1, i], 0.0
             place = task.cell
             while place:
                 parent = cells[cells[place].parent]
@@ -58,20 +53,17 @@ def _entries(sources: int) -> tuple[Any, Any]:
                     low[parent.axis] = max(low[parent.axis], parent.cut)
                 place = cells[place].parent
 
-            aim, steps = np.int64(task.aim), 10 * patience
+            aim, steps = np.int64(task.aim), 10 * course.patience
             if aim == UNDECIDED:
-                aim, task.steps, _ = simulate(machine, course, cells, scratch, 4 * patience)
-                task.aim, steps = aim, 2 * task.steps + patience
-            if aim != UNDECIDED:
-                task.shown, task.steps, task.excess = follow(
-                    machine, course, cells, scratch, aim, steps
-                )
+                aim, task.steps = scout(machine, course, scratch)
+                task.aim, steps = aim, 2 * task.steps + course.patience
+            task.shown = aim != UNDECIDED and follow(machine, course, scratch, aim, steps)
 
             task.axis, most = -1, -1.0
             for i in range(len(low)):
-                cut, width = 0.5 * (low[i] + high[i]), high[i] - low[i]
-                share = width / (course.box[1, i] - course.box[0, i])
-                score = blame[i] + 1e-100 * share
+                cut = 0.5 * (low[i] + high[i])
+                share = (high[i] - low[i]) / (corners[1, i] - corners[0, i])
+                score = (blame[i] if blame[i] > 1e-100 else 0.0) + 1e-100 * share
                 if low[i] < cut < high[i] and share > 1e-14 and score > most:
                     task.axis, task.cut, most = i, cut, score
         return sources
@@ -79,10 +71,8 @@ def _entries(sources: int) -> tuple[Any, Any]:
     return bound, attempt
 
 
-_COMPILED = "affine", "compiling", "following", "operations", "partition", "relaxations"
-_bound, attempt = _entries(
-    zlib.crc32(b"".join(Path(__file__).with_name(f"{name}.py").read_bytes() for name in _COMPILED))
-)
+_SOURCES = (Path(__file__).with_name(f"{name}.py").read_bytes() for name in _COMPILED.split())
+_bound, attempt = _entries(zlib.crc32(b"".join(_SOURCES)))
 
 
 def bound(program: Program, low: np.ndarray, high: np.ndarray) -> Machine:
@@ -96,17 +86,20 @@ def prepare() -> None:
     """Compile both ways in, or load them from the disk, by running each on nothing."""
     graph = Graph()
     program, box = Program(graph, [[graph.input().node()]]), np.zeros((2, 1))
-    course = Course(0, 0, np.zeros(0, LIMIT), box, 0.0, 0, 0.0, box)
+    course = Course(0, 0, np.zeros(0, LIMIT), box, 0.0, 0, 0.0, 0, box, np.zeros(1, CELL))
     machine, scratch = workspace(program, course)
     bound(program, *box)
-    attempt(machine, course, np.zeros(1, CELL), scratch, np.zeros(0, TASK), 0)
+    attempt(machine, course, scratch, np.zeros(0, TASK))
 
 
 def workspace(program: Program, course: Course) -> tuple[Machine, Scratch]:
-    n = course.box.shape[1]
-    machine = machine_for(program, UNKNOWNS + 2 * n + course.kept + course.actions)
-    unknowns = machine.generators.shape[0] * machine.generators.shape[2]
-    stack = np.zeros(max(DEEPEST, unknowns) + 2, np.int64)
-    # Spare room keeps two threads' arrays out of each other's cache lines.
-    low, high, blame = np.zeros((3, n + 16))[:, 8 : n + 8]
-    return machine, Scratch(low, high, blame, np.zeros((3, unknowns)), stack)
+    """The memory of one thread."""
+    n, m = course.corners.shape[1], course.actions
+    machine = machine_for(program, UNKNOWNS + 2 * n + course.kept + m)
+
+    def apart(*shape: int) -> np.ndarray:
+        """With room round it, so that no two threads write to one cache line."""
+        return np.zeros((shape[0] + 16, *shape[1:]))[8:-8]
+
+    table, stack = table_for(n, len(machine.generators) * LANES), np.zeros(DEEPEST + 2, np.int64)
+    return machine, Scratch(apart(n), apart(n), apart(1 + m, n), apart(2, m), table, stack)

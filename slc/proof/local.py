@@ -21,6 +21,8 @@ ROUNDING = 1e-11
 """The goal counts as an equilibrium if a sample moves it by less than this share of its size."""
 NEAREST = 1e-8
 """The true equilibrium must be proved to lie within this share of that size from the goal."""
+_SLACK = 0.3
+"""The share of the slowest pole's margin that is given up for a rounder ellipsoid."""
 _UP = 1 + 1e-12
 """Covers the rounding of a few sums and products of positive numbers."""
 
@@ -155,19 +157,14 @@ def _frame(loop: Loop) -> np.ndarray:
         raise _Obstacle(
             f"the linearised loop is not stable at the goal: it has a pole of size {slowest:.6g}"
         )
-    rate = slowest + RATE * (1 - slowest)
+    rate = slowest + _SLACK * (1 - slowest)
     weights = solve_discrete_lyapunov(matrix.T / rate, np.eye(len(matrix)))
     sizes, axes = np.linalg.eigh(weights / np.trace(weights))
     frame = axes / np.sqrt(np.maximum(sizes, 1e-16))
     # A ball is the same after a rotation. This one makes the loop triangular, so that it turns
     # the boxes that hold the errors as little as possible.
-    if SCHUR:
-        frame = frame @ schur(np.linalg.solve(frame, matrix @ frame))[1]
+    frame = frame @ schur(np.linalg.solve(frame, matrix @ frame))[1]
     return model.scale[:, None] * frame
-
-
-RATE = 0.3
-SCHUR = True
 
 
 def _turns(model: Model, low: np.ndarray, high: np.ndarray) -> list[np.ndarray]:

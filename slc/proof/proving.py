@@ -116,7 +116,8 @@ def search(
     stopped: Callable[[], bool] = lambda: False,
 ) -> Proof:
     from slc.proof import kernels, local
-    from slc.proof.search import Prover, Search
+    from slc.proof.rounds import Prover
+    from slc.proof.search import Search
 
     kernels.prepare()
     started, partition, model = time.monotonic(), Partition(*box), subject.model_for(*box)

@@ -92,6 +92,11 @@ def subject_of(given: Provable, env: Any) -> Subject:
         )
     with controller.plant(env) as plant:
         model = plant.require_model("A proof")
+        if plant.description.servo is not None:
+            raise ProofError(
+                f"{plant.name} has setpoints, uncertain parameters, sensors, a delay or a rate "
+                "limit, and proofs do not cover those. Use slc.check_stability for it."
+            )
         try:
             lqr = plant.lqr().law
         except PlantError:

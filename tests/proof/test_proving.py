@@ -33,9 +33,9 @@ def saturated():
 def trained(tmp_path_factory):
     """A run whose correction is not zero."""
     folder = tmp_path_factory.mktemp("proof") / "run"
-    keywords = {"steps": 1200, "hidden_sizes": (16, 16), "keep_best": False, "seed": 0}
-    run = slc.run("latc", "pytorch", BALL, out=folder, quiet=True, **keywords)
-    prove(run.agent, seconds=30)
+    keywords = {"steps": 40_960, "hidden_sizes": (16, 16), "keep_best": False, "seed": 0}
+    run = slc.run("mlac", "pytorch", BALL, out=folder, quiet=True, **keywords)
+    prove(run.agent, seconds=30, share=0.9)
     return run
 
 
@@ -114,9 +114,11 @@ def test_bad_arguments_are_named(keywords, words):
 def test_what_cannot_be_proved_about_is_refused():
     with pytest.raises(ProofError, match="built-in networks"):
         slc.prove(lambda x: -x[:1], ball_on_beam)
-    delayed = gym.wrappers.TransformAction(ball_on_beam(), lambda u: u / 2, None)
+    with pytest.raises(ProofError, match="a delay"):
+        slc.prove(feedback(1), scalar(lambda x, u: x + u, delay=1))
+    weakened = gym.wrappers.TransformAction(ball_on_beam(), lambda u: u / 2, None)
     with pytest.raises(PlantError, match="A proof needs the equations"):
-        slc.prove(ball_on_beam().lqr(), delayed)
+        slc.prove(ball_on_beam().lqr(), weakened)
 
 
 def test_ctrl_c_keeps_what_is_proved(tmp_path, monkeypatch):
