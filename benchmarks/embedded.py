@@ -16,16 +16,16 @@ from pathlib import Path
 
 import numpy as np
 import onnxruntime
-import plants
 
 import slc
 from slc.algos.ops import numpy_ops
 from slc.plants.source import PlantSource
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
+from benchmarks import plants, servo_plants
 from tests.deployment.compiled import STRICT, Compiled
 
-PLANTS = {"pendulum": "Pendulum-v1", "swing_up": plants.swing_up}
+PLANTS = {"pendulum": "Pendulum-v1", "swing_up": plants.swing_up, "dc_servo": servo_plants.dc_servo}
 M4 = ["-mcpu=cortex-m4", "-mthumb", "-mfloat-abi=hard", "-mfpu=fpv4-sp-d16", "-O2"]
 M4 += ["-ffunction-sections", "-fdata-sections", "-Wl,--gc-sections", "-nostartfiles"]
 M4 += ["--specs=nano.specs", "--specs=nosys.specs", "-T", "board.ld"]

@@ -28,6 +28,7 @@ if TYPE_CHECKING:
 
 NOMINAL = "the nominal plant"
 KINDS = ("gain", "phase", "delay", "disk")
+_TRIAL_POINTS = np.exp((1 + 5j) * np.geomspace(1e-4, 0.5, 5))
 _AT_A_BOUND = 1e-4
 """Of the actuator's range."""
 
@@ -150,11 +151,11 @@ def margins(agent: Controllable, env: Any = None, near: ArrayLike | None = None)
 
 def margins_on(bench: Bench, near: ArrayLike | None = None) -> Margins:
     about, rest = bench.plant.description, equilibrium_of(bench, near)
-    cases = {NOMINAL: _at(rest, bench)}
+    cases = {NOMINAL: _at(rest, bench, [])}
     for name, found in rests(bench).items():
         if found is None:
             raise PlantError(f"Found no equilibrium of the closed loop with {name}.")
-        cases[name] = _at(found, bench)
+        cases[name] = _at(found, bench, [*dict.fromkeys(cases.values())])
     return Margins(
         cases,
         listed(about.states, list(rest.closed.state)),
@@ -163,7 +164,7 @@ def margins_on(bench: Bench, near: ArrayLike | None = None) -> Margins:
     )
 
 
-def _at(rest: Equilibrium, bench: Bench) -> LoopMargins:
+def _at(rest: Equilibrium, bench: Bench, known: list[LoopMargins]) -> LoopMargins:
     import control  # slow to import
 
     about, low, high = bench.plant.description, bench.plant.fit.low, bench.plant.fit.high
@@ -175,7 +176,11 @@ def _at(rest: Equilibrium, bench: Bench) -> LoopMargins:
         )
     A, B, C = rest.opened()
     loop = control.ss(A, B, -C, np.zeros((len(low), len(low))), about.dt or 1.0)
-    return loop_margins(loop, stable=rest.closed.time_constant < math.inf)
+    stable, response = rest.closed.time_constant < math.inf, loop(_TRIAL_POINTS)
+    for other in known:  # a linear plant's loop is the same at every setpoint and load
+        if other.stable == stable and np.allclose(other.loop(_TRIAL_POINTS), response, 1e-6, 0):
+            return other
+    return loop_margins(loop, stable)
 
 
 def required_margins(bench: Bench, outcomes: Outcomes) -> list[Finding]:

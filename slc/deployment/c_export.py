@@ -19,6 +19,7 @@ from slc.deployment.c_function import CFunction, c_function
 from slc.deployment.c_text import filled, identifier
 from slc.deployment.exportable import Exportable
 from slc.errors import ExportError
+from slc.models.estimator import Servo
 
 DOUBLE_TOLERANCE = 1e-9
 """Of the action range."""
@@ -73,6 +74,7 @@ class CSources:
             "law": (code := law_in_c(self.law, size)),
             "hash": code.digest(self.law.first_memory),
             "first_memory": self.law.first_memory.tolist(),
+            "remembers_action": isinstance(self.law, Servo),
             "rest": interface.resting_action.tolist(),
             "bounds": [
                 (f"#ifdef {prefix}_SINGLE", *float32_bounds(low, high)),

@@ -185,13 +185,26 @@ def _operation(name: str) -> Callable[..., Cells]:
     return partial(_each, partial(apply, name))
 
 
+def _clip(x: Any, low: Any, high: Any) -> Any:
+    """Clipping twice to the same bounds is clipping once, so a bare core is its LQR's own code."""
+    if type(x) is Symbol and x.op == "minimum" and graph.is_number(high, _constant_of(x)):
+        inner = x.args[1]
+        if inner.op == "maximum" and graph.is_number(low, _constant_of(inner)):
+            return x
+    return apply("minimum", apply("maximum", x, low), high)
+
+
+def _constant_of(bound: Symbol) -> float:
+    return bound.args[0] if type(bound.args[0]) is float else math.nan
+
+
 def _softplus(x: Any) -> Any:
     return apply("maximum", x, 0.0) + apply("log", 1.0 + apply("exp", -abs(x)))
 
 
 symbolic_ops = Arithmetic(
     **{name: _operation(name) for name in (*UNARY, *graph.BINARY)},
-    clip=partial(_each, lambda x, low, high: apply("minimum", apply("maximum", x, low), high)),
+    clip=partial(_each, _clip),
     where=partial(_each, graph.where),
     sum=_sum,
     stack=_joined(np.stack),

@@ -79,8 +79,10 @@ class Estimator:
         return np.asarray(memory)
 
     def typical_observations(self, count: int) -> np.ndarray:
-        low, high = self.typical
-        return np.random.default_rng(0).uniform(low, high, (count, len(low)))
+        """From close by their middle, where no limit hides the law, out to their ends."""
+        (low, high), middle = self.typical, self.typical.mean(axis=0)
+        rows = np.random.default_rng(0).uniform(low, high, (count, len(low)))
+        return np.asarray(middle + (rows - middle) * np.geomspace(0.003, 1, count)[:, None])
 
     def to_json(self) -> dict[str, Any]:
         arrays = {k: v.tolist() for k, v in vars(self).items() if isinstance(v, np.ndarray)}

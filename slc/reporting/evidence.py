@@ -98,7 +98,7 @@ def gather(
         return Dossier(
             bench.controller,
             headline,
-            None if isinstance(given, Lqr) else _of_the_lqr(bench, outcomes, proof),
+            None if isinstance(given, Lqr) else _of_the_lqr(bench, outcomes, headline),
             scope.examined(bench),
             [*_gaps(headline, sweeps), *scope.left_out(bench), *scope.ALWAYS_LEFT_OUT],
             history,
@@ -167,35 +167,47 @@ def _other_failures(bench: Bench, proof: Proof | str, region: Region | str) -> l
     return []
 
 
-def _of_the_lqr(bench: Bench, outcomes: Outcomes, proof: Proof | str) -> Headline | None:
+def _of_the_lqr(bench: Bench, outcomes: Outcomes, own: Headline) -> Headline | None:
     """On the same plant, from the same starts."""
     lqr = _or_why_not(bench.plant.lqr)
     if isinstance(lqr, str):
         return None
+    if controller_hash(lqr.law, bench.plant.obs_size) == own.hash:
+        return own
     controller = as_controller(lqr)
     baseline = dataclasses.replace(bench, controller=controller, acts=controller.acts)
-    own = "" if isinstance(proof, str) else proof.lqr or proof
-    if not isinstance(own, str) and own.controller != controller_hash(
-        lqr.law, bench.plant.obs_size
-    ):
-        own = ""
-    return _headline(baseline, judge(baseline, outcomes.starts), own, None)
+    proof = "" if isinstance(own.proof, str) else own.proof.lqr or ""
+    return _headline(baseline, judge(baseline, outcomes.starts), proof, None)
 
 
 def _sweeps(bench: Bench, seeds: range) -> dict[str, Robustness | str]:
-    calm, names = judge(bench, bench.starts(seeds)), list(bench.plant.description.parameters)
+    about, starts = bench.plant.description, bench.starts(seeds)
+    ranges: dict[str, np.ndarray] = {}
+    if about.servo:
+        # The verdict has tried the declared cases, which are too many to repeat at each magnitude.
+        starts, declared = starts[: len(seeds)], about.servo.declared
+        ranges = dict(zip(declared.uncertain, declared.parameter_range.T, strict=True))
+    calm = judge(bench, starts)
     if calm.obstacle:
         return {"Disturbances": calm.obstacle}
     if calm.good.mean() < 0.5:
         return {"Disturbances": "Most starts end badly even without a disturbance."}
 
     def sweep(disturbance: str, parameter: str | None = None) -> Robustness:
-        return run_sweep(bench, plan(bench, calm, disturbance, parameter=parameter), calm)
+        given = None
+        if parameter in ranges:  # its declared ends, and twice as far out
+            usual = about.parameters[parameter]
+            given = [*ranges[parameter], *(2 * ranges[parameter] - usual)]
+            given = [x for x in given if x * usual > 0 or ranges[parameter].prod() <= 0]
+        return run_sweep(bench, plan(bench, calm, disturbance, given, parameter), calm)
 
     kinds = [kind for kind in DISTURBANCES if not kind.startswith("parameter")]
     found = {kind.replace("_", " ").capitalize(): _or_why_not(sweep, kind) for kind in kinds}
-    found |= {f"Parameter {name}": _or_why_not(sweep, "parameter", name) for name in names}
-    return found | ({"All parameters": _or_why_not(sweep, "parameters")} if len(names) > 1 else {})
+    for name in about.parameters:
+        found[f"Parameter {name}"] = _or_why_not(sweep, "parameter", name)
+    if len(about.parameters) > 1 and not ranges:
+        found["All parameters"] = _or_why_not(sweep, "parameters")
+    return found
 
 
 def _gaps(headline: Headline, sweeps: dict[str, Robustness | str]) -> Iterator[str]:

@@ -10,6 +10,7 @@ import numpy as np
 from slc.analysis.bench import Bench
 from slc.errors import SlcError
 from slc.models.model import Model
+from slc.models.servo import ServoModel
 from slc.plants.wrappers import changes_nothing, known_plant, layers
 
 _LONGEST = 6000
@@ -56,7 +57,7 @@ def examined(bench: Bench) -> Examined:
         "Model's hash": model.fingerprint[:16] if model else "",
         "Sample time": f"{about.dt:g} s" if about.dt else "not stated by the plant",
         "Each sample by": model.method if model else "the plant's own simulator",
-    }
+    } | (_declared(about.servo, about.dt or 1) if about.servo else {})
     limits = np.full((2, len(about.states)), np.inf) if about.limits is None else about.limits
     states = [
         [
@@ -82,6 +83,26 @@ def examined(bench: Bench) -> Examined:
         _shortened(model.equations().split("\n", len(model.parameters))[-1]) if model else None,
         _shortened("\n".join(_cost(inner, model))) or None,
     )
+
+
+def _declared(servo: ServoModel, dt: float) -> dict[str, str]:
+    own = servo.declared
+    setpoints = zip((servo.states[i] for i in own.commanded), own.setpoint_range.T, strict=True)
+    uncertain = zip(own.uncertain, own.parameter_range.T, strict=True)
+    sensors = zip((servo.states[i] for i in own.measured), own.noise, strict=True)
+    rates = () if own.max_change is None else zip(servo.inputs, own.max_change / dt, strict=True)
+    return {
+        "Setpoints": "; ".join(f"{s.name} from {span(ends)} {s.unit}" for s, ends in setpoints),
+        "Uncertain parameters": "; ".join(f"{name} from {span(ends)}" for name, ends in uncertain),
+        "Sensors": "; ".join(
+            f"{s.name}, with {f'noise of {s.amount(std)}' if std else 'no noise'}"
+            for s, std in sensors
+        ),
+        "Rate limit": "; ".join(f"{s.name}, {s.amount(rate)} a second" for s, rate in rates),
+        "Delay": f"{own.delay} sample(s)" * bool(own.delay),
+        "Goal": "the steady state of each setpoint and case; the nominal one is listed below"
+        * own.moves_the_goal,
+    }
 
 
 def _entry(vector: np.ndarray | None, index: int) -> str:
@@ -115,6 +136,8 @@ def left_out(bench: Bench) -> Iterator[str]:
         free = zip(about.states, np.isfinite(about.limits).T, strict=True)
         if names := [signal.name for signal, finite in free if not finite.any()]:
             yield f"Safe limits on {_shortened(', '.join(names), 200)}: the plant states none."
+    if about.servo and about.servo.declared.moves_the_goal:
+        yield "Setpoints and parameters other than the declared cases and the random draws."
     stated = ("settling_time", "overshoot", "gain_margin", "phase_margin", "delay_margin")
     if not any(getattr(criteria, name) for name in (*stated, "disk_margin")):
         yield "Whether it is fast or robust enough: no settling time or margin was required."

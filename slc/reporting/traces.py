@@ -1,17 +1,18 @@
 """The signals of a closed loop in the plant's own values: along some episodes, and their peaks."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from slc.analysis.bench import Bench
+from slc.analysis.bench import Bench, Played
 from slc.analysis.lyapunov import candidate_for
 from slc.analysis.record import Record
 from slc.errors import SlcError
 from slc.training.episodes import Start, Stretch
+from slc.training.simulation import ServoSimulation
 
 MAX_PANELS = 12
 """Of each kind, so that a plant with hundreds of observations still gives a page."""
@@ -67,7 +68,8 @@ def _limits(bench: Bench, column: int) -> tuple[float, ...]:
 def _is_relative(bench: Bench, column: int) -> bool:
     """Whether a state is known only as its distance from a setpoint."""
     own = bench.target.columns[column]
-    return own.kind == "state" and bool(bench.target.constant) and own.is_output
+    has_setpoint = bool(bench.target.constant) and not bench.plant.description.servo
+    return own.kind == "state" and has_setpoint and own.is_output
 
 
 def _label(bench: Bench, column: int) -> str:
@@ -79,7 +81,36 @@ def _label(bench: Bench, column: int) -> str:
 def _level(bench: Bench, column: int) -> float:
     """What a record leaves out of a signal."""
     own = bench.target.columns[column]
-    return own.level if own.kind == "state" and not _is_relative(bench, column) else 0.0
+    is_whole = _is_relative(bench, column) or isinstance(bench.simulation, ServoSimulation)
+    return own.level if own.kind == "state" and not is_whole else 0.0
+
+
+def _play(
+    bench: Bench,
+    starts: Sequence[Start],
+    steps: int,
+    blocks: int,
+    more: Callable[[Stretch], np.ndarray],
+) -> Played:
+    """As `Bench.play`, but a servo's states are not errors, and its last columns are goals."""
+    simulation = bench.simulation
+    if not isinstance(simulation, ServoSimulation):
+        return bench.play(starts, steps, blocks, more)
+    n, rows = simulation.size, simulation.servo.split(simulation.started(starts))
+
+    def with_goals(stretch: Stretch) -> np.ndarray:
+        at, now = stretch.episodes, stretch.step + 1 + np.arange(len(stretch.actions))
+        is_later = (rows.countdown[at] > 0) & (now[:, None, None] >= rows.countdown[at])
+        goals = np.where(is_later, rows.later_target[at, :n], rows.target[at, :n])
+        states = stretch.watched[1:] - simulation.servo.steady.origin[:n] + goals
+        return np.concatenate([more(stretch), states, goals], -1)
+
+    played = bench.play(starts, steps, blocks, with_goals)
+    record = played.record
+    record.first[:, -2 * n :] = np.hstack([rows.state, rows.target[:, :n]])
+    for values in (record.first, record.low, record.high):
+        values[..., :n] = values[..., -2 * n : -n]
+    return played
 
 
 def peaks(bench: Bench, starts: Sequence[Start], steps: int) -> list[Peak]:
@@ -92,7 +123,7 @@ def peaks(bench: Bench, starts: Sequence[Start], steps: int) -> list[Peak]:
         last[stretch.episodes.start] = stretch.actions[-1:]
         return np.abs(np.diff(stretch.actions, axis=0, prepend=before))
 
-    played = bench.play(starts, steps, 1, changes)
+    played = _play(bench, starts, steps, 1, changes)
     record, dt = played.record, bench.plant.description.dt or 1
     low = np.fmin.reduce(np.fmin(record.low[0], record.first))
     high = np.fmax.reduce(np.fmax(record.high[0], record.first))
@@ -118,15 +149,16 @@ def traces(bench: Bench, starts: list[Start], bad: list[bool], steps: int, lyapu
                 found[played, 0] = candidate.function(obs[played])
         return found
 
-    record = bench.play(starts, steps, _POINTS, values).record
+    record = _play(bench, starts, steps, _POINTS, values).record
+    value = len(target.columns)
     others = np.setdiff1d(np.flatnonzero(target.readings), target.outputs)
     readings = _once([_trace(bench, record, i) for i in (*target.outputs, *others)])
     actions = [_trace(bench, record, i) for i in range(len(target.columns))[target.actions]]
     limits = (target.cost_tolerance,) if target.aimed[-1] else ()
-    decay = [Trace("Cost", _lines(record, -2), limits=limits, logarithmic=True)]
-    if candidate is not None and np.isfinite(record.sample[..., -1]).any():
+    decay = [Trace("Cost", _lines(record, value - 1), limits=limits, logarithmic=True)]
+    if candidate is not None and np.isfinite(record.sample[..., value]).any():
         name = candidate.name.removeprefix("the ")
-        decay.append(Trace(name, _lines(record, -1), logarithmic=True))
+        decay.append(Trace(name, _lines(record, value), logarithmic=True))
     signals = readings[:MAX_PANELS] + actions[:MAX_PANELS]
     moving = max((_last_motion(line) for trace in signals for line in trace.lines), default=steps)
     shown = min(max(round(1.2 * moving), 10), steps)
@@ -141,9 +173,12 @@ def _trace(bench: Bench, record: Record, i: int) -> Trace:
         lines = [line - [[1], [0]] for line in lines]
     if column.kind == "error":
         goals = _lines(record, np.flatnonzero(target.references)[list(target.outputs).index(i)])
+    if column.kind == "state" and isinstance(bench.simulation, ServoSimulation):
+        goals = _lines(record, i - bench.simulation.size)
+    else:
+        lines = [line + goal * [[0], [1]] for line, goal in zip(lines, goals, strict=True)]
     if column.kind == "state" and not _is_relative(bench, i):
         box = np.asarray(about.start_low)[i], np.asarray(about.start_high)[i]
-    lines = [line + goal * [[0], [1]] for line, goal in zip(lines, goals, strict=True)]
     has_goal = column.kind == "error" or column.share is not None
     return Trace(_label(bench, i), lines, goals if has_goal else (), _limits(bench, i), box)
 

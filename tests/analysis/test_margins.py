@@ -8,9 +8,11 @@ import pytest
 from click.testing import CliRunner
 
 import slc
+from benchmarks.servo_plants import dc_servo
 from slc.cli import main
 from slc.errors import PlantError, SettingsError
 from slc.plants.disturbances import ActuatorDelay, ActuatorGain
+from tests.deployment.test_servo import motor
 from tests.short_runs import short_run
 
 
@@ -117,3 +119,19 @@ def test_the_check_command_prints_them():
     assert str(slc.margins(run.agent)) in CliRunner().invoke(main, arguments).output
     data = json.loads(CliRunner().invoke(main, [*arguments, "--json"]).stdout)
     assert data["margins"]["phase"] == slc.margins(run.agent).phase
+
+
+def test_a_servos_margins_are_those_of_its_worst_corner():
+    lqr = dc_servo().lqr()
+    margins = slc.margins(lqr)
+    assert margins.phase < margins.cases["the nominal plant"].phase
+    assert "J = 0.0008, K = 0.12, R = 1.6" in margins.worst("gain")
+    A, B = motor(J=8e-4, K=0.12, R=1.6)
+
+    def final_error(gain):
+        x, control = np.array([1e-6, 0, 0]), lqr.controller()
+        for _ in range(500):
+            x = A @ x + B[:, 0] * gain * control([x[0], 0.0])
+        return np.abs(x).max()
+
+    assert final_error(0.98 * margins.gain[1]) < 1e-6 < 1e-3 < final_error(1.02 * margins.gain[1])

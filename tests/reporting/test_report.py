@@ -206,3 +206,22 @@ def test_mistakes_give_one_message(arguments, message):
     assert result.exit_code == 1
     assert message in result.output
     assert not list(Path().iterdir())
+
+
+def test_a_servos_report_states_what_it_declares_and_shows_true_values():
+    def valve():
+        return slc.Plant(
+            lambda x, u, load: u - x - load,
+            **{"dt": 0.1, "max_steps": 60, "Q": 1, "R": 1, "states": ["flow [l/s]"]},
+            **{"action_bounds": (-50, 50), "start_bounds": (9, 11), "equilibrium": [10]},
+            **{"parameters": {"load": 0.0}, "uncertain": {"load": (-1, 1)}},
+            setpoints={"flow": (8, 14)},
+            rate_limit=30,
+        )
+
+    page = Page(slc.report(valve().lqr(), **SMALL))
+    assert ["Setpoints", "flow from 8 to 14 l/s"] in page.rows
+    assert ["Uncertain parameters", "load from -1 to 1"] in page.rows
+    peaks = next(row for row in page.rows if row[0] == "flow [l/s]" and len(row) == 6)
+    assert 7 < float(peaks[1]) <= 8 < 14 <= float(peaks[2]) < 15
+    assert "Parameter load: survives from -2 to 2" in page.text
