@@ -1,7 +1,9 @@
 """The Lyapunov actor-critic that trains through the plant's model."""
 
+import operator
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import reduce
 from typing import ClassVar, Self
 
 import numpy as np
@@ -61,13 +63,18 @@ def action_loss(choice: Array, target: Array, curvature: Array, xp: Ops) -> Arra
     return 0.5 * xp.mean(xp.sum(xp.sum(curvature * miss[:, None, :], -1) * miss, -1))
 
 
+def steepness(matrices: Sequence[Array], xp: Ops) -> Array:
+    """Σ |W₁| |W₂| ⋯, which bounds a network's slope as a proof does: with nothing cancelling."""
+    return xp.sum(reduce(operator.matmul, [xp.abs(matrix) for matrix in matrices]))
+
+
 @dataclass(frozen=True)
 class MlacUpdate:
     """One step for the actor and one for the critic.
 
     A batch holds obs; the `target` choice and the `curvature` of the cost-to-go about it; the `low`
     and `high` beyond which a choice makes no difference; g as `blend`; the `log_ratio` of the
-    rollout's cost-to-go to Φ; and the `rates` (a, c).
+    rollout's cost-to-go to Φ; the `gentleness`; and the `rates` (a, c).
     """
 
     METRICS: ClassVar[tuple[str, ...]] = ("LossPi", "LossV")
@@ -81,12 +88,14 @@ class MlacUpdate:
         networks, obs = self.networks, batch["obs"]
 
         def objective(actor: Array, critic: Array) -> tuple[Array, Arrays]:
-            choice = networks.mean(networks.weights("actor", actor, xp), obs, xp)
+            weights = networks.weights("actor", actor, xp)
+            choice = networks.mean(weights, obs, xp)
             choice = xp.minimum(xp.maximum(choice, batch["low"]), batch["high"])
             actor_loss = action_loss(choice, batch["target"], batch["curvature"], xp)
             residual = networks.residual(networks.weights("critic", critic, xp), obs, xp)
             critic_loss = xp.mean(xp.square(batch["blend"] * residual - batch["log_ratio"]))
-            return actor_loss + critic_loss, {"LossPi": actor_loss, "LossV": critic_loss}
+            charge = batch["gentleness"] * steepness(weights[:-1:2], xp)
+            return actor_loss + critic_loss + charge, {"LossPi": actor_loss, "LossV": critic_loss}
 
         gradients, metrics = xp.gradient(objective, [state["actor"], state["critic"]])
         adam = Adam(state, xp)

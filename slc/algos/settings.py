@@ -136,8 +136,10 @@ class Settings:
     export: bool = setting(False, "Also write the SavedModel when PyTorch trains.")
     device: Device = setting("cpu", "Where updates run: cpu, gpu or gpu:1.")
     exp_name: str | None = setting(None, "A name for the run, and for its default folder.")
-    until: Annotated[Literal["stable"], Word] | None = setting(
-        None, "'stable' ends the run once the stability check passes, with steps as the limit."
+    until: Annotated[Literal["stable", "proved"], Word] | None = setting(
+        None,
+        "'stable' ends the run once the stability check passes, and 'proved' once all its starts "
+        "are proved. steps is the limit.",
     )
     use_tensorboard: bool = setting(False, "Also log each epoch for TensorBoard, in tb/.")
     quiet: bool = setting(False, "Print nothing.")
@@ -280,6 +282,9 @@ class MlacSettings(Settings):
     lr_c: NonNegative = setting(5e-3, _LR_C)
     lr_decay_type: Decay = setting("constant", _SCHEDULE)
     num_envs: Annotated[Size, Field(le=MAX_ENVS)] = setting(512, _COPIES)
+    gentleness: NonNegative = setting(
+        3e-5, "The charge on the slope of the correction. A gentler one is quicker to prove."
+    )
     horizon: Annotated[Size, Field(le=256)] = setting(8, "Steps in one rollout through the model.")
     steps_per_update: Size = setting(30, _BLOCK)
 

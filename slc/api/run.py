@@ -2,6 +2,7 @@
 
 import dataclasses
 import warnings
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import Any
@@ -12,7 +13,7 @@ from slc.agents.result import Run
 from slc.algos.settings import checked
 from slc.analysis.criteria import criteria_from
 from slc.analysis.ledger import Ledger, read_ledger
-from slc.api import until_stable
+from slc.api import until_proved, until_stable
 from slc.api.assembly import Job
 from slc.api.trainer import Callback, Trainer
 from slc.backends import backend_name
@@ -66,7 +67,7 @@ def run(
     algorithm, custom, keywords = choose_networks(find_algorithm(algo), actor_critic, keywords)
     settings = settings_for(algorithm, keywords)
     callbacks = _callbacks(callback)
-    if criteria is not None and not (settings.until and isinstance(criteria, dict)):
+    if criteria is not None and not (settings.until == "stable" and isinstance(criteria, dict)):
         raise SettingsError('criteria is a dict of tolerances, and goes with until="stable".')
     ledger = Ledger(criteria_from(criteria or {}))
     if custom is not None and settings.export and backend != "tf2":
@@ -75,6 +76,8 @@ def run(
         )
     if folder is not None:
         refuse_existing_run(folder)
+    if settings.until == "proved":
+        until_proved.compile_meanwhile()
     source = PlantSource(env, settings.env_kwargs, settings.max_ep_len)
     with ExitStack() as stack:
         plant = stack.enter_context(closing(source.make()))
@@ -93,14 +96,15 @@ def run(
             given,
         )
         prior = prior_from(config.settings.given_phi) if algorithm.needs_phi(settings) else None
-        sample = take_sample(source, plant) if settings.until else None
+        sample = take_sample(source, plant) if settings.until == "stable" else None
         trainer = Trainer(Job(config, env, prior, custom), source, plant, stack, start)
+        train = _way_to_train(trainer)
         folder = folder or new_folder(settings.exp_name or f"{algorithm.name}_{plant.name}")
         stack.enter_context(held(folder))
         refuse_existing_run(folder)  # another process may have finished one here meanwhile
         if sample is None:
             trainer.begin(folder)
-            return trainer.train(callbacks)
+            return train(callbacks)
         watcher = until_stable.UntilStable(folder, config, ledger)
         watcher.save()  # first, so that any run that can be resumed has its ledger
         write_sample(folder, sample)
@@ -139,11 +143,11 @@ def resume(
         plant = stack.enter_context(closing(source.make()))
         _require_same_plant(config, plant)
         config = _on_plant(config, source, plant)
-        sample = take_sample(source, plant) if settings.until else None
+        sample = take_sample(source, plant) if settings.until == "stable" else None
         trainer = Trainer(Job(config, env, prior, custom), source, plant, stack)
         trainer.carry_on(path)
         if sample is None:
-            return trainer.train(callbacks)
+            return _way_to_train(trainer)(callbacks)
         watcher = until_stable.UntilStable(path, config, read_ledger(path))
         # Training on would trade a policy that passed for one that may not.
         passed = watcher.ledger.stable or watcher.ledger.is_outdated
@@ -162,6 +166,12 @@ def resume(
                 experience = trainer.loop.experience
                 return until_stable.CheckedRun(path, agent, history, experience, stable=True)
         return watcher.train(trainer, callbacks)
+
+
+def _way_to_train(trainer: Trainer) -> Callable[[Sequence[Callback]], Run]:
+    if trainer.settings.until == "proved":
+        return until_proved.UntilProved(trainer, trainer.job.env).train
+    return trainer.train
 
 
 def _on_plant(config: Config, source: PlantSource, plant: AdaptedPlant) -> Config:

@@ -97,6 +97,7 @@ class Trainer:
         self.until = until
         record, display = self.record, self.display
         with StopRequest() as stop, display.training(self.loop.steps):
+            self.stop = stop
             if not self.plant.has_time_limit:
                 display.say(
                     f"Episodes are cut at {self.plant.max_steps:,} steps; max_ep_len changes that."
@@ -112,6 +113,10 @@ class Trainer:
         display.summary(record.rows, kept["epoch"], self.selection.comparison(), record.folder)
         history = progress.as_columns(record.rows)
         return Run(record.folder, agent, history, self.loop.experience)
+
+    def kept_agent(self, epoch: int = 0) -> Agent:
+        """The policy that the run would end on now."""
+        return self._agent(self.selection.kept(epoch))
 
     def _fleet(self, source: PlantSource, stack: ExitStack) -> Fleet:
         count, in_workers = self.settings.num_envs, self.settings.vectorization_mode == "async"
@@ -192,7 +197,7 @@ class Trainer:
     def _is_good_enough(self, row: progress.Row) -> bool:
         if self.until is None:
             return False
-        answer = self.until(dict(row), self._agent(self.selection.kept(self.record.epoch)))
+        answer = self.until(dict(row), self.kept_agent(self.record.epoch))
         if self.shares_plant:
             self.loop.restart()
         return bool(answer)

@@ -107,7 +107,7 @@ def _trained(
     keywords = overlay(variant.defaults, variant.keywords)
     keywords |= {"seed": planned.seed, "quiet": True} | changes
     if not (folder / CONFIG).exists():
-        keywords["criteria"] = variant.criteria if variant.settings.until else None
+        keywords["criteria"] = variant.criteria if variant.settings.until == "stable" else None
         return run(
             variant.algo, variant.backend, variant.env, out=folder, callback=callback, **keywords
         )

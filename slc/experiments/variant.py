@@ -55,7 +55,7 @@ def fingerprint(variant: Variant) -> str:
     }
     if "actor_critic" in variant.keywords:
         settings["network"] = {k: v for k, v in variant.keywords.items() if k not in INCIDENTAL}
-    if variant.settings.until and variant.criteria:
+    if variant.settings.until == "stable" and variant.criteria:
         settings["criteria"] = variant.criteria
     env = variant.env.lower() if isinstance(variant.env, str) else variant.env
     try:

@@ -38,6 +38,7 @@ class ModelLoop(Loop[MlacSettings]):
         assert self.frame.core is not None
         self.core, self.plateau = self.frame.core, Plateau(self.settings.steps)
         self.planner = Planner(self.model, self.core, self.settings.gamma)
+        self.gentleness = self.settings.gentleness
         self.first: Trial | None = None
         self.best: Trial | None = None
         self.best_state = self.state
@@ -105,9 +106,8 @@ class ModelLoop(Loop[MlacSettings]):
         if len(rows["obs"]):
             shape = settings.steps_per_update, settings.batch_size
             order = self.rng.integers(len(rows["obs"]), size=shape)
-            self.run_block(
-                {name: column.astype(np.float32)[order] for name, column in rows.items()}
-            )
+            batches = {name: column.astype(np.float32)[order] for name, column in rows.items()}
+            self.run_block(batches | {"gentleness": np.full(len(order), self.gentleness)})
         last = self._features(rollouts.states[-1])
         distance = np.linalg.norm(last[:, : len(self.core.scale)], axis=1)
         over = rollouts.failed.any(axis=0) | ~(distance < RUNAWAY) | (last[:, -1] == 0)
@@ -182,6 +182,7 @@ class ModelLoop(Loop[MlacSettings]):
             "blocks": self.blocks,
             "states": self.states,
             "emphasised": self.emphasised,
+            "gentleness": self.gentleness,
             "best_state": self.best_state,
             "plateau": asdict(self.plateau),
             "first": self.first and self.first._asdict(),
@@ -190,6 +191,7 @@ class ModelLoop(Loop[MlacSettings]):
 
     def restore(self, snapshot: dict[str, Any]) -> None:
         super().restore(snapshot)
+        self.gentleness = snapshot["gentleness"]
         self.blocks, self.states = snapshot["blocks"], snapshot["states"]
         self.emphasised, self.plateau = snapshot["emphasised"], Plateau(**snapshot["plateau"])
         self.best_state = {name: snapshot["best_state"][name] for name in self.state}
