@@ -87,7 +87,7 @@ def test_a_framework_model_holds_it_too_and_a_state_dict_is_refused(agent):
 
 def test_the_c_takes_over_from_manual_control_without_a_bump():
     control, manual = Compiled(dc_servo().lqr().export("servo.c")), np.array([3.0])
-    for _ in range(100):
+    for _ in range(300):
         assert control.library.servo_applied(address(control.memory), address(manual)) == 0
         action = control([0.7, 0.7])
     assert action == pytest.approx(3)
