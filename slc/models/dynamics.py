@@ -128,8 +128,9 @@ class Dynamics:
 
     @cached_property
     def _quick(self) -> Motion | None:
-        linear = self._equations is not None and self._equations.matrix is not None
-        return self.motion if linear or self._is_small else None
+        found = self._equations
+        special = found is not None and (found.matrix is not None or found.sticking is not None)
+        return self.motion if special or self._is_small else None
 
     def advance_with(
         self, values: dict[str, float], x: np.ndarray, u: np.ndarray, t: float

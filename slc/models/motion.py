@@ -18,6 +18,7 @@ from slc.models.graph import apply, times
 from slc.models.linear import held_path
 from slc.models.program import Program
 from slc.models.schemes import Scheme, Substeps
+from slc.models.sticking import Sticking
 
 _FINEST_AT_A_JUMP = 512
 _UNEVEN = math.sqrt(0.2)
@@ -155,7 +156,41 @@ class Motion:
         points = [rows[i : i + len(limited)] for i in range(n, len(rows), len(limited) or 1)]
         return [*rows[:n], self.envelope.excess_of_symbols([*points, [rows[i] for i in limited]])]
 
+    @cached_property
+    def sticking(self) -> Sticking | None:
+        """Where the state can stick, as under dry friction. `program` only chatters there."""
+        return None if self.exact else Sticking.of(self.steps)
+
+    @cached_property
+    def _smooth(self) -> "Motion":
+        """The motion between two switches of `sticking`, whose modes follow the inputs."""
+        assert self.sticking is not None
+        values = {name: self.parameters[name] for name in self.free}
+        values |= {f"mode {k}": 1.0 for k in range(len(self.sticking.planes))}
+        return replace(self, equations=self.sticking.rates, parameters=values, free=tuple(values))
+
     def checked(self, x: np.ndarray, u: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The next state and the excess for each column, to the accuracy."""
+        if self.sticking is None:
+            return self._checked(x, u)
+        smooth = self._smooth
+        with np.errstate(all="ignore"):
+            held = self.sticking.held(x, u)
+            end, excess = smooth._checked(x, held)
+            landed = self.sticking.landing.on_columns(end, held, x)
+            end, rows = landed[:-1], ~(landed[-1] >= 0) | np.isnan(excess)
+            if rows.any():
+                end[:, rows], excess[rows] = integrators.controlled(
+                    partial(self.sticking.substep, smooth.steps),
+                    *(x[:, rows], u[:, rows], self.dt, self.envelope),
+                    stiff=smooth._is_stiff,
+                    jumps=smooth.steps.jumps,
+                )
+        if (rows := np.isnan(excess)).any():  # one side's equations may not hold on the other
+            end[:, rows], excess[rows] = self._checked(x[:, rows], u[:, rows])
+        return end + 0.0, excess  # with no -0.0
+
+    def _checked(self, x: np.ndarray, u: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The program's result for each column, done again with care wherever it is in doubt."""
         with np.errstate(all="ignore"):
             end, excess, guess = self._in_parts(x, u, 1)
@@ -185,7 +220,7 @@ class Motion:
         """Results that splitting the sample hardly changes, and which ones are still in doubt."""
         fine, parts = self._in_parts(x, u, 2)[0], 2
         doubt = self.envelope.mismatch(end, fine) > 1
-        # Sliding along a jump, as under dry friction, every substep has to be short.
+        # Sliding along a jump that is none of `sticking`'s, every substep has to be short.
         rows, last = np.flatnonzero(doubt & self.steps.jumps), False
         while len(rows) and not last:
             parts *= 4
@@ -216,18 +251,21 @@ class Motion:
         return list((ACCURACY * self.envelope.scale).tolist())
 
     def advance(self, state: np.ndarray, action: np.ndarray) -> tuple[np.ndarray, bool]:
-        """`checked` for one state, in Python's floats: the next state, and whether it failed."""
-        run, x, u = self.program.on_floats, state.tolist(), action.tolist()
+        """`checked` for one state: the next state, and whether it failed."""
+        if self.sticking is None and (end := self._in_floats(state.tolist(), action.tolist())):
+            return np.array(end), False
+        states, excesses = self.checked(state[:, None], action[:, None])
+        return states[:, 0], not excesses[0] <= 0
+
+    def _in_floats(self, x: list[float], u: list[float]) -> list[float] | None:
+        run = self.program.on_floats
         *end, excess, guess = run([*x, *u, self.dt])
         sure = excess <= 0 and math.isfinite(sum(end))
         if sure and not guess <= 1:
             middle = run([*x, *u, _UNEVEN * self.dt])[:-2]
             fine = run([*middle, *u, (1 - _UNEVEN) * self.dt])
             sure = all([abs(a - b) <= c for a, b, c in zip(end, fine, self._allowed)])  # noqa: B905, C419
-        if sure:
-            return np.array(end), False
-        states, excesses = self.checked(state[:, None], action[:, None])
-        return states[:, 0], not excesses[0] <= 0
+        return end if sure else None
 
 
 @lru_cache(maxsize=64)

@@ -12,6 +12,7 @@ from functools import cached_property
 import numpy as np
 
 from slc.algos.controller import ControlLaw
+from slc.errors import ProofError
 from slc.models.model import Model
 from slc.proof.derivatives import jacobian
 from slc.proof.expressions import Expression, Number
@@ -26,6 +27,12 @@ samples, and a start that passes it may still be safe."""
 class Loop:
     def __init__(self, model: Model, law: ControlLaw, frame: np.ndarray) -> None:
         assert model.goal is not None
+        if sticking := model.motion.sticking:
+            raise ProofError(
+                f"{model.states[sticking.planes[0].pivot].name} can stick at a jump in the "
+                "equations, as under dry friction, and proofs do not cover sticking. Use "
+                "slc.check_stability, or give the plant limits that keep it off the jump."
+            )
         self.model, self.frame, self.goal = model, frame, model.goal
         tracer, self.inverse = Tracer(), _inverse(frame)
         xp, graph = tracer.xp, tracer.graph
