@@ -27,6 +27,8 @@ def score(controller, env) -> float:
 
 def row(options, title: str, figure) -> None:
     """`figure(seed, backend)` for each seed, on one line for each backend."""
+    if options.only.lower() not in title.lower():
+        return
     for backend in options.backends:
         cells = [figure(seed, backend) for seed in range(options.seeds)]
         print(f"| {title}, {backend} | {' | '.join(cells)} |", flush=True)
@@ -53,14 +55,15 @@ def cartpole(options) -> None:
 def on_off(options) -> None:
     """LATC's cost over that of dynamic programming, and its verdict."""
 
-    def figure(env, steps: int, band, best: float, seed: int, backend: str) -> str:
-        agent = train(seed, "latc", env, backend, steps=steps).agent
+    def figure(env, settings: dict, band, best: float, seed: int, backend: str) -> str:
+        agent = train(seed, "latc", env, backend, **settings).agent
         verdict = slc.check_stability(agent, env, band=band).verdict
         return f"{score(agent, env) / best:.3f} {verdict}"
 
-    for kind, steps, band in ((Satellite, 20_000, (-0.1, 0.1)), (Thermostat, 10_000, (20.5, 21.5))):
+    satellite = Satellite, {"steps": 20_000, "gamma": 0.95}, (-0.1, 0.1)
+    for kind, settings, band in ((Thermostat, {}, (20.5, 21.5)), satellite):
         best = score(kind().optimal_policy(), kind.make)
-        row(options, kind.__name__, partial(figure, kind.make, steps, {0: band}, best))
+        row(options, kind.__name__, partial(figure, kind.make, settings, {0: band}, best))
 
 
 def mountain_car(options) -> None:
@@ -157,6 +160,7 @@ def main() -> None:
     tables = {f.__name__: f for f in (cartpole, on_off, mountain_car, given_goal, third_party)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("tables", nargs="+", choices=tables)
+    parser.add_argument("--only", default="", help="the rows whose title has this text")
     parser.add_argument("--seeds", type=int, default=5)
     parser.add_argument("--backends", nargs="+", choices=BACKENDS, default=BACKENDS)
     parser.add_argument("--peer-python", default=sys.executable)

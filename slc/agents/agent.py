@@ -129,6 +129,8 @@ class Agent:
             raise PlantError(
                 f"Give one action of {shape[1]} number(s) for each of {shape[0]} observation(s)."
             ) from None
+        if self._fit.discrete and (self._fit(action).reshape(shape) != action).any():
+            raise PlantError(f"An action is not in {self.config.action_space}.")
         return self._learned(rows, action)
 
     def value_parts(self, obs: Any) -> ValueParts:

@@ -28,7 +28,8 @@ def core_for(plant: AdaptedPlant, wanted: str | None) -> Core | None:
             lqr = plant.lqr()
         except PlantError as error:
             if wanted == "lqr":
-                raise PlantError(f"core='lqr' needs the plant's LQR. {error}") from error
+                needs = "core='lqr' needs the plant's LQR, or a `goal` to identify one about."
+                raise PlantError(f"{needs} {error}") from error
         else:
             return Core(lqr.regulator, _usual_sizes(plant, lqr.regulator), lqr.P)
     holding = wanted and _holding_law(plant)

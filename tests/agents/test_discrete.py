@@ -110,5 +110,9 @@ def test_what_discrete_actions_cannot_have_is_refused():
         short_run("sac", env=Switchboard, target_entropy=-1)
     with pytest.raises(slc.SlcError, match="needs continuous actions"):
         short_run("sac", env=Switchboard, actor_critic=dict)
+    with pytest.raises(slc.SlcError, match="within a band"):
+        short_run("latc", env=Switchboard, until="stable")
+    with pytest.raises(slc.SlcError, match="not in Discrete"):
+        short_run("sac", env=Switchboard, steps=1).agent.value([0], 7)
     with pytest.raises(slc.SlcError, match="are choices"):
         ActionNoise(Switchboard(), 0.1)
