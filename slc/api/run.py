@@ -11,6 +11,7 @@ from slc.agents.agent import Agent
 from slc.agents.loading import custom_again, load, prior_again
 from slc.agents.result import Run
 from slc.algos.settings import checked
+from slc.analysis.band import NEEDS_A_BAND
 from slc.analysis.criteria import criteria_from
 from slc.analysis.ledger import Ledger, read_ledger
 from slc.api import until_proved, until_stable
@@ -81,6 +82,12 @@ def run(
     source = PlantSource(env, settings.env_kwargs, settings.max_ep_len)
     with ExitStack() as stack:
         plant = stack.enter_context(closing(source.make()))
+        if (
+            settings.until
+            and plant.fit.discrete
+            and not (ledger.criteria.band or ledger.criteria.ends_at_goal)
+        ):
+            raise SettingsError(f"{NEEDS_A_BAND} Pass it in criteria.")
         start = None
         if settings.start_policy is not None:
             start, settings = _borrow(algorithm, backend, settings, keywords, env, plant, custom)
