@@ -1,10 +1,27 @@
-"""Proved regions on six published benchmarks."""
+"""Proved regions: python -m benchmarks.proofs [short long plants pendulum headline million]
+
+The six published benchmarks are those of CT-BaB (Shi et al., L4DC 2026). Q and R are ours.
+"""
+
+import resource
+import subprocess
+import sys
+import tempfile
+import time
+from functools import partial
+from pathlib import Path
 
 import numpy as np
 
 import slc
+from benchmarks import plants
+from benchmarks.timing import seconds
+from slc.algos.networks import is_silent
+from slc.proof.partition import PROVED
+from tests.proof.loops import failures, starts_in
 
 DT = 0.05
+GRID = 20
 
 
 def euler(rates, box, action_bounds, Q, R, **more):
@@ -67,3 +84,104 @@ def pvtol():
     return euler(
         rates, box, ([0, 0], [39.2, 39.2]), Q=[1, 1, 1e-3, 0.015, 0.01, 0.5], R=[3e-3, 3e-3]
     )
+
+
+SHORT = {
+    "pendulum, |u| <= 6": (pendulum, 505.4),
+    "pendulum, |u| <= 0.75": (partial(pendulum, 0.75), 457.9),
+    "path, |u| <= 0.84": (path, 20.8),
+    "path, |u| <= 0.5": (partial(path, 0.5), 14.0),
+}
+LONG = {"cart-pole": (cartpole, 1.35), "PVTOL": (pvtol, 46.95)}
+"""Each with CT-BaB's volume."""
+
+
+def volume_on_grid(proof):
+    """The box's volume times the share of a grid, from face to face, that lies in proved cells."""
+    (low, high), total = proof.bounds, 0
+    grids, leaves = np.linspace(low, high, GRID).T, proof.partition.leaves(PROVED)
+    for part in np.array_split(leaves, 1 + len(leaves) // 200_000):
+        counts = [
+            grid.searchsorted(b, "right") - np.where(a == grid[0], 0, grid.searchsorted(a, "right"))
+            for grid, a, b in zip(grids, *(c.T for c in proof.partition.boxes(part)), strict=True)
+        ]
+        total += np.prod(counts, axis=0).sum()
+    return np.prod(high - low) * total / GRID ** len(low)
+
+
+def timed(work):
+    wall, cpu = time.perf_counter(), time.process_time()
+    result = work()
+    return result, f"{time.perf_counter() - wall:.1f} s ({time.process_time() - cpu:.1f} CPU)"
+
+
+def trained_and_proved(name, env, limit, algo="mlac"):
+    with tempfile.TemporaryDirectory() as folder:
+        run, training = timed(lambda: slc.run(algo, env=env, seed=0, out=folder, quiet=True))
+        proof, proving = timed(lambda: slc.prove(run.agent, seconds=limit, quiet=True))
+    kind = "bare LQR" if is_silent(run.agent.weights) else "learned"
+    print(f"{name}, {algo} ({kind}): trained in {training}, proof in {proving}. {proof.summary}")
+    return run.agent, proof
+
+
+def published(benchmarks, limit):
+    for name, (make, theirs) in benchmarks.items():
+        _, proof = trained_and_proved(name, make, limit)
+        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
+        print(
+            f"    volume {proof.volume:.4g}, on the grid {volume_on_grid(proof):.4g}, CT-BaB "
+            f"{theirs}; {proof.partition.count:,} cells, {peak:.2f} GB at the peak so far"
+        )
+
+
+def own_plants():
+    for make in (*plants.SEEN, *plants.UNSEEN):
+        trained_and_proved(make.__name__, make, 60)
+
+
+def swing_up():
+    for algo in ("mlac", "latc"):
+        trained_and_proved("Pendulum-v1", "Pendulum-v1", 10, algo)
+
+
+def headline():
+    """A new process each time. The first has an empty cache, as after installing."""
+    code = (
+        "import sys, slc; from examples.my_plant import ball_on_beam as plant; "
+        "assert slc.run('mlac', env=plant, until='proved', out=sys.argv[1], quiet=True).proved"
+    )
+    with tempfile.TemporaryDirectory() as folder:
+        for attempt, name in enumerate(["first use", "later", "later"]):
+            line = [sys.executable, "-c", code, f"{folder}/{attempt}"]
+            if not attempt:
+                for cached in Path(slc.__file__).parent.glob("proof/__pycache__/kernels*.nb?"):
+                    cached.unlink()
+            print(
+                f"ball and beam, {name}: {seconds(partial(subprocess.run, line, check=True)):.1f} s"
+            )
+
+
+def million():
+    """Starts from proved cells, half of their coordinates on a face, on the plant's simulation."""
+    cases = {name: make for name, (make, _) in (SHORT | LONG).items()}
+    cases |= {"Pendulum-v1": "Pendulum-v1", "ball and beam": plants.ball_on_beam}
+    for name, env in cases.items():
+        agent, proof = trained_and_proved(name, env, 3)
+        batches = np.split(starts_in(proof, 125_000), 50)
+        lost = sum(failures(proof.model, agent.law, starts, near=1e-3) for starts in batches)
+        print(f"    {lost} of 125,000 starts failed or did not arrive")
+
+
+PARTS = {
+    "short": partial(published, SHORT, 10),
+    "long": partial(published, LONG, 300),
+    "plants": own_plants,
+    "pendulum": swing_up,
+    "headline": headline,
+    "million": million,
+}
+
+if __name__ == "__main__":
+    slc.prove(path().lqr(), seconds=0.1, quiet=True)  # compiled before any timing
+    for part in sys.argv[1:] or PARTS:
+        PARTS[part]()

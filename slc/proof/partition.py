@@ -125,16 +125,17 @@ class Partition:
         if not 0 < len(axes) <= MOST_CELLS or axes.min() < -1 or axes.max() >= len(low):
             raise ProofError("its cells do not fit its box")
         partition, first = cls(low, high, len(axes)), 0
-        lows, highs = low[None], high[None]
+        corners, axis, cuts = np.array([[low, high]]), np.zeros(1, int), high[:1]
         for _ in range(DEEPEST + 1):
-            level = axes[first : partition.count]
-            (parents,) = np.nonzero(level >= 0)
+            (parents,) = np.nonzero(axes[first : partition.count] >= 0)
             if not len(parents) or partition.count + 2 * len(parents) > len(axes):
                 break
-            axis, lower = level[parents], 2 * np.arange(len(parents))
-            cuts = 0.5 * (lows[parents, axis] + highs[parents, axis])
-            lows, highs = lows[parents.repeat(2)], highs[parents.repeat(2)]
-            highs[lower, axis] = lows[lower + 1, axis] = cuts
+            # Only the cells that are split need their corners: those of the cell above, but one.
+            each, above = np.arange(len(parents)), parents // 2
+            corners = corners[above]
+            corners[each, 1 - parents % 2, axis[above]] = cuts[above]
+            axis = axes[first + parents]
+            cuts = 0.5 * (corners[each, 0, axis] + corners[each, 1, axis])
             first = partition.split(first + parents, axis, cuts)[0]
         if len(parents) or partition.count != len(axes):
             raise ProofError("its cells do not fit its box")

@@ -2,6 +2,8 @@
 
 import math
 
+import numpy as np
+
 from slc.proof import operations as op
 from slc.proof.compiling import inline, inner
 
@@ -28,13 +30,11 @@ def value(operation: int, x: float, p: float, q: float) -> float:
     if operation == op.ABS:
         return abs(x)
     if operation == op.FLOOR:
-        return x // 1.0
+        return np.floor(x)
     if operation == op.ROUND:
-        below = x // 1.0
-        half = below + 0.5
-        return below + (abs(x) < 2.0**52 and (x > half or (x == half and below % 2.0 == 1.0)))
+        return np.rint(x)
     if operation == op.TURNS:
-        return math.tau * ((x / math.tau + 0.5) // 1.0)
+        return math.tau * np.rint(x / math.tau)
     if operation == op.SQUARE:
         return x * x
     if operation == op.RECIPROCAL:
@@ -129,8 +129,8 @@ def _range(operation: int, a: float, b: float, low: float, high: float) -> tuple
         peak = 0.25 if operation == op.SIN else 0.0
         slack = LIBRARY * (1 + abs(a) + abs(b))
         first, last = a / math.tau - peak - slack, b / math.tau - peak + slack
-        high = 1.0 if last // 1.0 >= first else min(high, 1.0)
-        low = -1.0 if (last - 0.5) // 1.0 >= first - 0.5 else max(low, -1.0)
+        high = 1.0 if np.floor(last) >= first else min(high, 1.0)
+        low = -1.0 if np.floor(last - 0.5) >= first - 0.5 else max(low, -1.0)
     elif operation == op.SQUARE and a < 0 < b:
         low = 0.0
     elif operation in (op.SQUARE, op.POWER, op.EXP, op.SOFTPLUS):

@@ -84,7 +84,8 @@ class Proof:
         rows = given.reshape(-1, n)
         inside = self.partition.status_at(rows) == PROVED
         if self.ellipsoid is not None:
-            inside |= self.ellipsoid.contains(rows - self.model.goal)
+            allowed = ((self.model.limits[0] <= rows) & (rows <= self.model.limits[1])).all(axis=1)
+            inside |= allowed & self.ellipsoid.contains(rows - self.model.goal)
         return bool(inside[0]) if given.ndim == 1 else inside.reshape(given.shape[:-1])
 
     def boxes(self) -> tuple[np.ndarray, np.ndarray]:

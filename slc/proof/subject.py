@@ -18,6 +18,7 @@ from slc.deployment.c_export import controller_hash
 from slc.errors import PlantError, ProofError, SettingsError
 from slc.models.model import Model
 
+MOST_STATES = 24
 Provable = Controllable | Run | str | os.PathLike[str]
 
 
@@ -97,6 +98,11 @@ def subject_of(given: Provable, env: Any) -> Subject:
                 f"{plant.name} has setpoints, uncertain parameters, sensors, a delay or a rate "
                 "limit, and proofs do not cover those. Use slc.check_stability for it."
             )
+        if len(model.states) > MOST_STATES:
+            raise ProofError(
+                f"{plant.name} has {len(model.states)} states, and a proof takes at most "
+                f"{MOST_STATES}: its work grows exponentially with their number."
+            )
         try:
             lqr = plant.lqr().law
         except PlantError:
@@ -107,6 +113,6 @@ def subject_of(given: Provable, env: Any) -> Subject:
                 "to hold it at one state."
             )
     folder = given.folder if isinstance(given, Agent) else None
-    named = controller.config is not None and controller.config.env is not None
-    own = not named or controller.source(env).id == controller.config.env  # type: ignore[union-attr]
+    named = None if controller.config is None else controller.config.env
+    own = named is None or controller.source(env).id == named
     return Subject(model, controller.law, lqr, folder, own)

@@ -107,6 +107,26 @@ def test_a_limit_grazed_between_two_samples():
     assert proof.failed <= 1 - math.e / 3
 
 
+def test_a_start_beyond_a_limit_is_not_in_the_set_however_well_it_returns():
+    proof = prove(IDLE, scalar(lambda x, u: 0.01 * x + u, limit=1.0))
+    assert proof.contains([[1.0], [1.001]]).tolist() == [True, False]
+
+
+def test_a_limit_just_beside_the_goal():
+    plant = slc.Plant(
+        lambda x, u: -0.5 * x + u,
+        discrete=True,
+        dt=1,
+        action_bounds=(-1, 1),
+        start_bounds=([-1], [1e-3]),
+        limits=(-1, 1e-3),
+        Q=[1],
+        R=[1],
+    )
+    proof = prove(IDLE, plant)
+    assert proof.contains([[-1.9e-3], [-2.1e-3], [-0.5]]).tolist() == [True, False, False]
+
+
 def test_a_limit_grazed_at_a_sample():
     def bump(x, u):
         return 0.5 * x + u if x < 0.5 or x > 1 else 2 + 1e-12 - 5 * (x - 0.8) ** 2 * 0.3
