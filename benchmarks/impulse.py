@@ -12,7 +12,6 @@ from typing import Any
 import numpy as np
 
 import slc
-from benchmarks.plants import CARTPOLE_CHECK_STEPS
 
 PLANT = "slc/CartPoleCost-v1"
 FORCES = range(80, 151, 10)
@@ -21,7 +20,7 @@ PUSH_STEP = 100
 
 def measure(controller: Any, episodes: int) -> tuple[np.ndarray, bool]:
     sweep = slc.check_robustness(controller, PLANT, "impulse", FORCES, episodes, at=PUSH_STEP)
-    check = slc.check_stability(controller, PLANT, steps=CARTPOLE_CHECK_STEPS)
+    check = slc.check_stability(controller, PLANT)
     return sweep.termination_rate, check.stable
 
 

@@ -7,8 +7,6 @@ import slc
 from examples.my_plant import ball_on_beam
 
 GRAVITY = 9.81
-CARTPOLE_CHECK_STEPS = 2500
-"""For checking the bundled cart-pole, whose cart takes half a minute to come home."""
 
 
 def coupled_tanks():

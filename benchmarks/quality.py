@@ -15,10 +15,13 @@ from unittest import mock
 import numpy as np
 
 import slc
-from benchmarks.plants import CARTPOLE_CHECK_STEPS, SEEN, UNSEEN, OddUnits
-from examples.paper_study import upright_fraction
+from benchmarks.fresh_plants import crane, geared_pendulum, two_links
+from benchmarks.plants import SEEN, UNSEEN, OddUnits, dc_motor, far_quadrotor, swing_up
+from slc.algos.networks import is_silent
 from slc.backends import BACKENDS
 from slc.experiments.worker import thread_limits
+from slc.plants.source import PlantSource
+from slc.training.homecoming import Course
 from slc.training.machine import available_cores
 
 PENDULUM, CARTPOLE = "Pendulum-v1", "slc/CartPoleCost-v1"
@@ -32,15 +35,25 @@ def train(seed: int, algo: str, env, backend: str = "tf2", **settings) -> slc.Ru
         return slc.run(algo, backend, env, seed=seed, out=out, quiet=True, **settings)
 
 
-def judged(seed: int, algo: str, env, **settings) -> dict[str, float]:
+def brought_home(agent: slc.Agent, env) -> tuple[np.ndarray, np.ndarray]:
+    """Which of the starts the agent brings to the goal, and which the LQR does."""
+    plant = PlantSource(env).make()
+    course = Course(agent.config.core, [plant], 0, 0, -1.0)
+    return tuple(course.trial(act).home[:EPISODES] for act in (agent.policy, plant.lqr()))
+
+
+def judged(seed: int, algo: str, env, check: bool = True, **settings) -> dict[str, float]:
     agent = train(seed, algo, env, **settings).agent
     played = slc.evaluate(agent, env, EPISODES)
     result = {"score": played.returns.mean(), "early": played.terminated.sum()}
     if env == PENDULUM:
-        result["upright"] = upright_fraction(agent, EPISODES)
-    if env in (PENDULUM, CARTPOLE, *SEEN, *UNSEEN):
-        steps = CARTPOLE_CHECK_STEPS if env == CARTPOLE else None
-        result["stable"] = slc.check_stability(agent, env, steps=steps).stable
+        result["last angle"] = np.abs(np.arctan2(*played.last_obs.T[1::-1])).max()
+    if agent.regulator is not None:
+        ours, lqrs = brought_home(agent, env)
+        result |= {"home": ours.sum(), "LQR's home": lqrs.sum(), "lost": (lqrs & ~ours).sum()}
+        result["bare"] = is_silent(agent.weights)
+    if check:
+        result["stable"] = slc.check_stability(agent, env).stable
     return result
 
 
@@ -54,13 +67,13 @@ def steps_to(seed: int, algo: str, env: str, goal: float) -> float:
             reached.append(metrics["TotalEnvInteracts"])
         return bool(reached)
 
-    train(seed, algo, env, steps_per_epoch=1024, num_test_episodes=0, callback=look)
+    train(seed, algo, env, steps_per_epoch=1024, num_test_episodes=0, core=None, callback=look)
     return reached[0] if reached else np.inf
 
 
 def in_odd_units(seed: int, algo: str, name: str) -> dict[str, float]:
     unit = (1e-4, 1e4)[seed % 2]
-    result = judged(seed, algo, partial(OddUnits, name, seed, unit))
+    result = judged(seed, algo, partial(OddUnits, name, seed, unit), check=False)
     return result | {"score": result["score"] / unit}
 
 
@@ -69,10 +82,12 @@ def row(title: str, results: list[dict[str, float]], unit: float = 1.0) -> None:
     scores, early = columns["score"] / unit, columns["early"]
     cells = [title, f"{np.median(scores):.4g}", ", ".join(f"{score:.4g}" for score in scores)]
     cells.append(f"early ends {early}" if early.any() else "no early end")
-    if "stable" in columns:
-        cells.append(f"{columns['stable'].sum()} of {len(results)} stable")
-    if "upright" in columns:
-        cells.append(f"upright {np.round(100 * columns['upright']).astype(int)} %")
+    for count in ("stable", "bare"):
+        cells += (
+            [f"{columns.pop(count).sum()} of {len(results)} {count}"] if count in columns else []
+        )
+    for name in columns.keys() - {"score", "early"}:
+        cells.append(f"{name} {' '.join(f'{value:.3g}' for value in columns[name])}")
     print(f"| {' | '.join(cells)} |", flush=True)
 
 
@@ -86,34 +101,59 @@ def pendulum(each: Each) -> None:
             row(f"{algo}, {backend}", each(judged, algo, PENDULUM, backend=backend))
 
 
-def bundled(each: Each) -> None:
+def plain(each: Each) -> None:
+    row("latc with core=None", each(judged, "latc", PENDULUM, core=None))
+
+
+def cartpole(each: Each) -> None:
     for backend in BACKENDS:
-        for env, preset in ((CARTPOLE, "cartpole"), (OSCILLATOR, "oscillator")):
-            row(f"{env}, {backend}", each(judged, "latc", env, backend=backend, preset=preset))
+        row(backend, each(judged, "latc", CARTPOLE, backend=backend, preset="cartpole"))
+    row("20,000 steps", each(judged, "latc", CARTPOLE, preset="cartpole", steps=20_000))
 
 
-def longer(each: Each) -> None:
-    row(f"{CARTPOLE}, 20,000", each(judged, "latc", CARTPOLE, preset="cartpole", steps=20_000))
+def oscillators(each: Each) -> None:
+    for backend in BACKENDS:
+        row(backend, each(judged, "latc", OSCILLATOR, backend=backend, preset="oscillator"))
     for env in (OSCILLATOR, COMPLICATED):
         row(f"{env}, 50,000", each(judged, "latc", env, preset="oscillator", steps=50_000))
 
 
 def reliability(each: Each) -> None:
     row("20 seeds", each(judged, "latc", PENDULUM, seeds=20))
-    row("100,000 steps", each(judged, "latc", PENDULUM, steps=100_000))
+
+
+def beside_the_lqr(each: Each, algo: str, plants, backends=BACKENDS, **settings) -> None:
+    for backend in backends:
+        for env in plants:
+            baseline = slc.evaluate(PlantSource(env).make().lqr(), env, EPISODES)
+            title = f"{algo}, {backend}, {getattr(env, '__name__', env)} / its LQR's ({baseline})"
+            results = each(judged, algo, env, backend=backend, **settings)
+            row(title, results, baseline.returns.mean())
 
 
 def lqr(each: Each) -> None:
-    for make in SEEN + UNSEEN:
-        baseline = slc.evaluate(make().lqr(), make, EPISODES)
-        title = f"{make.__name__} / its LQR's ({baseline})"
-        row(title, each(judged, "latc", make), baseline.returns.mean())
+    beside_the_lqr(each, "latc", (*SEEN, *UNSEEN, CARTPOLE, dc_motor))
+
+
+def far(each: Each) -> None:
+    beside_the_lqr(each, "latc", (far_quadrotor, swing_up), steps=30_000, check=False)
+
+
+def fresh(each: Each) -> None:
+    plants = two_links, crane, geared_pendulum
+    beside_the_lqr(each, "latc", plants, ["tf2"], steps=30_000, check=False)
+
+
+def others(each: Each) -> None:
+    for backend in BACKENDS:
+        for algo in ("lac", "sac", "ppo", "ppo_phi"):
+            beside_the_lqr(each, algo, SEEN + UNSEEN, [backend], check=False)
 
 
 def units(each: Each) -> None:
     for algo in ("latc", "ppo"):
         for name in (PENDULUM, CARTPOLE):
-            row(f"{algo}, {name}", each(judged, algo, name))
+            row(f"{algo}, {name}", each(judged, algo, name, check=False, core=None))
             row("in odd units", each(in_odd_units, algo, name))
 
 
@@ -126,7 +166,7 @@ def prior(each: Each) -> None:
 
 def mujoco(each: Each) -> None:
     for algo in ("latc", "sac"):
-        row(algo, each(judged, algo, "InvertedPendulum-v5", opt_type="maximize"))
+        row(algo, each(judged, algo, "InvertedPendulum-v5", check=False, opt_type="maximize"))
 
 
 def measure(tables: Iterable[Callable[[Each], None]], workers: int) -> None:
@@ -144,12 +184,15 @@ def measure(tables: Iterable[Callable[[Each], None]], workers: int) -> None:
 
 
 def main() -> None:
-    every = (pendulum, bundled, longer, reliability, lqr, units, prior, mujoco)
+    every = (pendulum, reliability, plain, lqr, cartpole, far, fresh, others)
+    every += (oscillators, units, prior, mujoco)
     tables = {table.__name__: table for table in every}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("tables", nargs="*", help=f"of {', '.join(tables)}; by default all")
-    names = parser.parse_args().tables or tables
-    measure([tables[name] for name in names], available_cores())
+    parser.add_argument("--workers", type=int, default=available_cores())
+    options = parser.parse_args()
+    names = options.tables or tables
+    measure([tables[name] for name in names], options.workers)
 
 
 if __name__ == "__main__":

@@ -273,7 +273,7 @@ class PpoSettings(Settings):
 class MlacSettings(Settings):
     """The settings of mlac. Its steps are those of the model."""
 
-    steps: Size = setting(4_096_000, _STEPS)
+    steps: Size = setting(2_048_000, _STEPS)
     steps_per_epoch: Size = setting(40_960, _EPOCH)
     gamma: Fraction = setting(1.0, _GAMMA)
     batch_size: Size = setting(256, _BATCH)

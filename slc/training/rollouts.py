@@ -16,8 +16,6 @@ OnStates = Callable[[np.ndarray], np.ndarray]
 
 _WALL_FROM = 0.95
 """The share of the way from the goal to a limit at which nearing it starts to cost."""
-_WALL = 1000.0
-"""The charge for passing that by the whole way, in mean first costs. It grows as the square."""
 _PEN = 1.2
 RUNAWAY = 10.0
 """The ‖z‖ at which a rollout is given up."""
@@ -53,11 +51,13 @@ class Lessons(NamedTuple):
     cost_to_go: np.ndarray
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Planner:
     model: Model
     core: Core
     gamma: float
+    wall: float = 100.0
+    """The charge for nearing a limit, were it by the whole way, in mean first costs."""
 
     @cached_property
     def half(self) -> np.ndarray:
@@ -188,9 +188,9 @@ class Planner:
         actions = np.tile(self.core.regulator.goal_action, (len(starts), 1))
         return float(np.nanmean(model.cost(starts, actions, starts, numpy_ops))) or 1.0
 
-    @cached_property
+    @property
     def _wall_weight(self) -> float:
-        return _WALL * self.usual_cost
+        return self.wall * self.usual_cost
 
     @cached_property
     def _walls(self) -> bool:

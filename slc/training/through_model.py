@@ -18,6 +18,8 @@ from slc.training.schedules import Plateau
 
 _OVERHANG = 1.04
 """Starts are drawn from a box this much wider, so that its corners are learned too."""
+_STIFFEN, _STIFFEST = 1.2, 600.0
+"""While the rates fall and starts still fail, the charge for nearing a limit rises."""
 _MUCH = 0.05
 _COLLAPSE = 0.5
 """A policy that costs this much more than the best is dropped, and the rates are halved."""
@@ -83,10 +85,12 @@ class ModelLoop(Loop[MlacSettings]):
             self.state = self.best_state
             self.plateau.caution /= 2
         assert self.best is not None
+        if trial.failed.any() and self.plateau.share(self.steps) < self.plateau.caution:
+            self.planner.wall = min(_STIFFEN * self.planner.wall, _STIFFEST)
         # Where much was gained over the core, the policy has much to get right, in every state.
         hard = self.best.gain_over(self.first)[0] > _MUCH or not self.best.home.all()
         patience = self.settings.steps_per_epoch * (
-            2 if not hard else 3 if self.best.home.all() else 8
+            2 if not hard else 3 if self.best.home.mean() > 0.9 else 8
         )
         stretch = min(len(self.core.scale) - 1, 3) if hard else 1
         self.plateau.wait(self.steps, patience, max(stretch, 1))
@@ -184,6 +188,7 @@ class ModelLoop(Loop[MlacSettings]):
             "emphasised": self.emphasised,
             "gentleness": self.gentleness,
             "best_state": self.best_state,
+            "wall": self.planner.wall,
             "plateau": asdict(self.plateau),
             "first": self.first and self.first._asdict(),
             "best": self.best and self.best._asdict(),
@@ -194,6 +199,7 @@ class ModelLoop(Loop[MlacSettings]):
         self.gentleness = snapshot["gentleness"]
         self.blocks, self.states = snapshot["blocks"], snapshot["states"]
         self.emphasised, self.plateau = snapshot["emphasised"], Plateau(**snapshot["plateau"])
+        self.planner.wall = snapshot["wall"]
         self.best_state = {name: snapshot["best_state"][name] for name in self.state}
         self.first, self.best = (snapshot[k] and Trial(**snapshot[k]) for k in ("first", "best"))
         if self.plateau.total != self.settings.steps:
