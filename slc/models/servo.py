@@ -147,7 +147,7 @@ class ServoModel:
         """Where there is no steady state, the origin with the setpoints in place stands for it."""
         plain = np.tile(self.steady.origin, (len(setpoints), 1))
         plain[:, self.declared.commanded] = setpoints
-        if not self.declared.moves_the_goal:
+        if not (self.declared.moves_the_goal and len(plain)):
             return plain
         found = self.steady.solve(setpoints, parameters)
         found[:, self.declared.commanded] = setpoints

@@ -113,6 +113,7 @@ def nominal_point(plant: Any, dynamics: Dynamics, is_given: bool) -> np.ndarray:
         found = steady.solve(setpoint[None], steady.nominal[None])[0]
         if np.isfinite(found).all():
             break
+    found[np.abs(found) < 1e-12 * steady.sizes] = 0  # a state's scale may come from its goal
     return np.where(np.isnan(found), guesses[0], found)
 
 
