@@ -4,6 +4,7 @@ import ast
 import json
 import signal
 from pathlib import Path
+from typing import Any
 
 import click
 
@@ -20,6 +21,8 @@ from slc.proof.proving import require_share
 @click.option("--seconds", default=60.0, show_default=True, help="The time limit of the search.")
 @click.option("--share", default=1.0, show_default=True, help="The share of the box that suffices.")
 @click.option("--bounds", help="The box, if not the start box: '[[low, ...], [high, ...]]'.")
+@click.option("--setpoint", type=float, multiple=True, help="A servo's setpoint. Repeat for each.")
+@click.option("--parameter", type=(str, float), multiple=True, help="An uncertain one: NAME VALUE.")
 @click.option("--verify", is_flag=True, help="Recheck the certificate, without searching.")
 @click.option(
     "--certificate", type=click.Path(path_type=Path), help="If not proof.npz in the run's folder."
@@ -32,6 +35,8 @@ def prove(
     seconds: float,
     share: float,
     bounds: str | None,
+    setpoint: tuple[float, ...],
+    parameter: tuple[tuple[str, float], ...],
     verify: bool,
     certificate: Path | None,
     plot: Path | None,
@@ -41,14 +46,15 @@ def prove(
     require_share(share)
     if verify and bounds:
         raise SettingsError("A certificate holds its own box. Name its file with --certificate.")
+    case: dict[str, Any] = {"setpoint": setpoint or None, "parameters": dict(parameter) or None}
     if verify:
-        proof = slc.verify(folder, env, certificate=certificate)
+        proof = slc.verify(folder, env, certificate=certificate, **case)
     else:
         try:
             box = None if bounds is None else ast.literal_eval(bounds.strip())
         except (ValueError, SyntaxError):
             box = bounds  # which is refused with the form that it should have
-        proof = slc.prove(folder, env, box, seconds, share=share, certificate=certificate)
+        proof = slc.prove(folder, env, box, seconds, share=share, certificate=certificate, **case)
     click.echo(json.dumps(proof.as_dict()) if as_json else str(proof))
     if plot:
         proof.plot(plot)

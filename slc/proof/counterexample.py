@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from slc.algos.controller import ControlLaw
+from slc.algos.controller import NO_MEMORY, ControlLaw
 from slc.algos.ops import numpy_ops
 from slc.models.model import Model
 from slc.models.signals import listed
@@ -16,6 +16,10 @@ def replay(
     model: Model, law: ControlLaw, starts: np.ndarray, steps: int
 ) -> tuple[np.ndarray, str] | tuple[None, None]:
     """The first start to pass a limit, or else one that stops nearing the goal, and its fate."""
+    memory = getattr(model, "first_memory", NO_MEMORY)  # a servo's, after the plant's own states
+    own = len(model.states) - len(memory)
+    if len(starts):
+        starts = np.hstack([starts[:, :own], np.tile(memory, (len(starts), 1))])
     states, distances = starts, []
     for step in range(1, max(steps, _STEPS) * bool(len(starts)) + 1):
         action = law(np.zeros((len(states), 0)), model.observe(states, numpy_ops), numpy_ops)[1]
@@ -25,7 +29,7 @@ def replay(
         if not (excess <= 0).all():
             first = int(np.argmin(excess <= 0))
             what = "passes a limit" if excess[first] > 0 else "leaves its equations' domain"
-            return starts[first], f"{what} in sample {step:,}"
+            return starts[first, :own], f"{what} in sample {step:,}"
         distances.append(np.abs(model.error(states, numpy_ops) / model.scale).max(axis=1))
         if distances[-1].max() < _AWAY:
             break
@@ -34,7 +38,7 @@ def replay(
             lost = (last >= before * (1 - 1e-6)) & (last > _AWAY)
             if lost.any():
                 first = int(lost.argmax())
-                return starts[first], (
+                return starts[first, :own], (
                     f"was no longer nearing the goal after {step:,} simulated samples, and ended "
                     f"at {listed(model.states, states[first])}"
                 )

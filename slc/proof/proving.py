@@ -5,7 +5,7 @@ import numbers
 import signal
 import time
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -38,6 +38,8 @@ def prove(
     share: float = 1.0,
     certificate: str | Path | None = None,
     quiet: bool = False,
+    setpoint: Any = None,
+    parameters: Mapping[str, float] | None = None,
 ) -> Proof:
     """Prove that from every start the sampled loop stays within its limits and reaches the goal.
 
@@ -51,11 +53,13 @@ def prove(
         share: Stop as soon as this share of the box is proved.
         certificate: The file to write the proof to. By default, one in the agent's run folder.
         quiet: Show no progress.
+        setpoint: For a plant with setpoints, the one to prove at. By default, its equilibrium's.
+        parameters: Values for its uncertain parameters. By default, the nominal ones.
     """
     if not (isinstance(seconds, numbers.Real) and seconds > 0):
         raise SettingsError(f"seconds should be a positive number, but is {seconds!r}.")
     require_share(share)
-    subject = subject_of(controller, env)
+    subject = subject_of(controller, env, setpoint=setpoint, parameters=parameters)
     box, path = subject.box(bounds), _destination(certificate)
     with StopRequest() as stop, shown(quiet) as show:
         proof = search(subject, box, float(seconds), share, show, stop.is_set)
@@ -71,6 +75,8 @@ def verify(
     *,
     certificate: str | Path | None = None,
     quiet: bool = False,
+    setpoint: Any = None,
+    parameters: Mapping[str, float] | None = None,
 ) -> Proof:
     """Recheck every claim of a certificate, without searching, on the loop as it is now.
 
@@ -79,7 +85,7 @@ def verify(
     """
     from slc.proof.checking import recheck
 
-    subject = subject_of(controller, env)
+    subject = subject_of(controller, env, setpoint=setpoint, parameters=parameters)
     claimed = _stored(subject, certificate)
     with shown(quiet) as show:
         return _with_lqr(subject, recheck(claimed, subject.law, show))

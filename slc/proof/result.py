@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from slc.algos.controller import NO_MEMORY
 from slc.analysis.figures import picture
 from slc.errors import SettingsError
 from slc.models.model import Model
@@ -76,12 +77,12 @@ class Proof:
 
     def contains(self, states: ArrayLike) -> Any:
         """Whether one state, or each row of states, is in the proved set."""
-        given, n = np.asarray(states, float), len(self.model.states)
+        given, n = np.asarray(states, float), len(self.model.states) - len(self._memory)
         if given.shape[-1:] != (n,):
             raise SettingsError(
                 f"A state of this plant has {n} number(s), but the array has shape {given.shape}."
             )
-        rows = given.reshape(-1, n)
+        rows = np.hstack([given.reshape(-1, n), np.tile(self._memory, (given.size // n, 1))])
         inside = self.partition.status_at(rows) == PROVED
         if self.ellipsoid is not None:
             allowed = ((self.model.limits[0] <= rows) & (rows <= self.model.limits[1])).all(axis=1)
@@ -117,7 +118,12 @@ class Proof:
         model, (low, high) = self.model, self.bounds
         box = ", ".join(
             f"{s.name} in [{_inward(a, b)}] {s.unit}".rstrip()
-            for s, a, b in zip(model.states, low.tolist(), high.tolist(), strict=True)
+            for s, a, b in zip(
+                model.states[: -len(self._memory) or None],
+                low.tolist(),
+                high.tolist(),
+                strict=False,
+            )
         )
         starts = "the box" if self.proved else "the proved part of the box"
         limited = np.isfinite(model.limits).any()
@@ -129,8 +135,13 @@ class Proof:
             f"From every state in {starts} ({box}), the closed loop, sampled with dt = "
             f"{model.dt:g}, {safe} and converges to the goal{turns}. The goal is stored as rounded "
             f"numbers, and the exact equilibrium is proved to lie within {near:g} of it in every "
-            "state."
-        )
+            f"state. {getattr(model, 'scope', '')}"
+        ).rstrip()
+
+    @property
+    def _memory(self) -> np.ndarray:
+        """The first one of a servo's controller. Its model has it after the plant's own states."""
+        return getattr(self.model, "first_memory", NO_MEMORY)
 
     @property
     def assumptions(self) -> str:

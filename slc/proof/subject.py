@@ -16,7 +16,9 @@ from slc.algos.ops import numpy_ops
 from slc.analysis.controller import Controllable, as_controller
 from slc.deployment.c_export import controller_hash
 from slc.errors import PlantError, ProofError, SettingsError
+from slc.models.estimator import Servo
 from slc.models.model import Model
+from slc.proof.servos import LoopModel, loop_model
 
 MOST_STATES = 24
 Provable = Controllable | Run | str | os.PathLike[str]
@@ -32,11 +34,13 @@ class Subject:
     """Of the controller's run."""
     own_plant: bool = True
     """Whether the plant is, as far as is known, the one that the run trained on."""
+    whole: str | None = None
+    """The hash of a servo's whole controller, of which `law` is the inner one."""
 
     @cached_property
     def controller(self) -> str:
         observed = self.model.observe(self.model.start_low[None], numpy_ops)
-        return controller_hash(self.law, observed.shape[1])
+        return self.whole or controller_hash(self.law, observed.shape[1])
 
     def box(self, bounds: Any) -> tuple[np.ndarray, np.ndarray]:
         """The corners of the box that was asked for, which by default is the start box."""
@@ -45,6 +49,15 @@ class Subject:
             given = (model.start_low, model.start_high) if bounds is None else bounds
             if isinstance(given, str):
                 raise TypeError
+            if isinstance(model, LoopModel):
+                size, memory = n - len(model.first_memory), model.first_memory
+                given = [
+                    np.append(
+                        np.broadcast_to(np.ravel(end)[: size if np.size(end) == n else None], size),
+                        memory,
+                    )
+                    for end in given
+                ]
             low, high = (np.broadcast_to(np.asarray(end, float), n) + 0.0 for end in given)
         except (TypeError, ValueError):
             raise SettingsError(
@@ -76,7 +89,7 @@ class Subject:
         return replace(self.model, motion=replace(motion, substeps=substeps))
 
 
-def subject_of(given: Provable, env: Any) -> Subject:
+def subject_of(given: Provable, env: Any, **case: Any) -> Subject:
     if isinstance(given, str | os.PathLike):
         given = load(Path(given), env=env)
     given = given.agent if isinstance(given, Run) else given
@@ -86,27 +99,29 @@ def subject_of(given: Provable, env: Any) -> Subject:
             "A proof needs the controller's operations, which a custom network or a Python "
             "function does not show. It takes an agent with built-in networks, or plant.lqr()."
         )
-    if len(controller.law.first_memory):
-        raise ProofError(
-            "This controller has a memory, such as an estimator, and proofs cover only "
-            "controllers that act on the state alone. Use slc.check_stability for it."
-        )
+    law, whole, is_nominal = controller.law, None, all(v is None for v in case.values())
     with controller.plant(env) as plant:
         model = plant.require_model("A proof")
-        if plant.description.servo is not None:
-            raise ProofError(
-                f"{plant.name} has setpoints, uncertain parameters, sensors, a delay or a rate "
-                "limit, and proofs do not cover those. Use slc.check_stability for it."
-            )
-        if len(model.states) > MOST_STATES:
-            raise ProofError(
-                f"{plant.name} has {len(model.states)} states, and a proof takes at most "
-                f"{MOST_STATES}: its work grows exponentially with their number."
-            )
+        servo = plant.description.servo
         try:
             lqr = plant.lqr().law
         except PlantError:
             lqr = None
+        if servo and isinstance(law, Servo):
+            whole = controller_hash(law, plant.obs_size)
+            model, law, lqr = loop_model(servo, law, case), law.inner, None
+        elif servo or len(law.first_memory):
+            raise ProofError(
+                "A proof covers a memory, or a plant with setpoints, sensors or an actuator of its "
+                "own, only where slc's estimator joins the two. Use slc.check_stability."
+            )
+        elif not is_nominal:
+            raise SettingsError(f"{plant.name} declares no setpoints and no uncertain parameters.")
+        if len(model.states) > MOST_STATES:
+            raise ProofError(
+                f"The loop round {plant.name} has {len(model.states)} states, and a proof takes "
+                f"at most {MOST_STATES}: its work grows exponentially with their number."
+            )
         if model.goal is None:
             raise ProofError(
                 f"{plant.name} has no goal to converge to: no action within its bounds is known "
@@ -115,4 +130,4 @@ def subject_of(given: Provable, env: Any) -> Subject:
     folder = given.folder if isinstance(given, Agent) else None
     named = None if controller.config is None else controller.config.env
     own = named is None or controller.source(env).id == named
-    return Subject(model, controller.law, lqr, folder, own)
+    return Subject(model, law, lqr, folder, own and is_nominal, whole)

@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from slc.algos.controller import ControlLaw
 from slc.algos.networks import is_silent, silenced
 from slc.algos.ops import numpy_ops
 from slc.plants.adapter import AdaptedPlant
@@ -37,10 +36,7 @@ class Selection:
         seeds = range(self.first_seed, self.first_seed + loop.settings.num_test_episodes)
         if not seeds:
             return None
-        return score(self.law(loop.state["actor"]), self.plants, seeds)
-
-    def law(self, parameters: np.ndarray) -> ControlLaw:
-        return Memoryless(self.policy(parameters))
+        return score(Memoryless(self.policy(loop.state["actor"])), self.plants, seeds)
 
     def policy(self, parameters: np.ndarray) -> BatchPolicy:
         frame, actor = self.loop.frame, self.loop.networks.actor(parameters)
@@ -102,14 +98,20 @@ class CoreSelection(Selection):
         """Keep the latest policy if it costs less, and loses no more starts than the bare core."""
         if self.best is None:
             self.begin()
+        trial = self._latest_trial()
+        self._weigh(self.latest(epoch), trial)
+        self.loop.hear(trial)
+
+    def _latest_trial(self) -> Trial:
+        return self.course.trial(self.policy(self.loop.state["actor"]))
+
+    def _weigh(self, candidate: Candidate, trial: Trial) -> None:
         assert self.best is not None
-        trial = self.course.trial(self.policy(self.loop.state["actor"]))
         gain, error = trial.gain_over(Trial(**self.best["rank"]))
         # What the run began with gives way only to a gain that luck does not explain.
         needed = 0.0 if self.best["epoch"] else max(2 * error, LEAST_GAIN)
         if gain > needed and not trial.loses_more_than(self.bare):
-            self.best = self.latest(epoch) | {"rank": trial._asdict()}
-        self.loop.hear(trial)
+            self.best = candidate | {"rank": trial._asdict()}
 
     def comparison(self) -> tuple[Trial, Trial] | None:
         if self.best is None or not self.loop.settings.keep_best:

@@ -7,23 +7,27 @@ from typing import Any
 
 import numpy as np
 
-from slc.algos.core import Core
+from slc.algos.core import DEAD_ZONE, Core
+from slc.algos.networks import silenced
 from slc.algos.ops import Arithmetic, numpy_ops
 from slc.errors import PlantError
-from slc.models.estimator import Estimator, Servo
+from slc.models.estimator import Estimator
 from slc.models.model import Slopes, Step
 from slc.models.program import Program
 from slc.models.tuning import Design
 from slc.plants.vector import Fleet
 from slc.plants.vector import Step as Transition
-from slc.training.episodes import BatchPolicy, Memoryless, Start
-from slc.training.homecoming import HOME, STARTS, Course, Trial
+from slc.training.episodes import BatchPolicy, Evaluation, Start
+from slc.training.homecoming import STARTS, Course, Trial
 from slc.training.rollouts import Planner
-from slc.training.selection import CoreSelection
+from slc.training.selection import Candidate, CoreSelection
 from slc.training.simulation import Chance, ServoSimulation, Simulation
 from slc.training.through_model import ModelLoop
 
 _CASES, _LONGEST = 4096, 8
+_HOME = DEAD_ZONE / 3
+"""From here on, every candidate is the same LQR."""
+_SHARES = (0.5, 0.25)
 
 
 class EstimatedFleet:
@@ -73,6 +77,7 @@ class ServoCourse(Course):
         (simulation, rows, draws, ahead), estimator = self._start, self.estimator
         trial = Trial(np.zeros(len(rows)), *np.zeros((2, len(rows)), bool))
         live, memory = np.arange(len(rows)), np.tile(estimator.first_memory, (len(rows), 1))
+        self.lengths = np.zeros(len(rows), int)
         obs, window = simulation.observe(rows, draws), max(self.steps // 2, 50)
         peak, earlier_peak = np.zeros(len(rows)), np.full(len(rows), np.inf)
         for step in range(self.steps + _LONGEST * window):
@@ -83,13 +88,14 @@ class ServoCourse(Course):
             }
             rows, cost, over = simulation.step(rows, action, draws)
             obs, trial.failed[live] = simulation.observe(rows, draws), over
+            self.lengths[live] += 1
             if step < self.steps:
                 trial.cost[live] += np.nan_to_num(cost)
             else:
                 distance = self.core.distance(view)
                 peak[live], trial.home[live] = (
                     np.maximum(peak[live], distance),
-                    ~over & (distance < HOME),
+                    ~over & (distance < _HOME),
                 )
                 over = over | trial.home[live]
                 if (step + 1 - self.steps) % window == 0:
@@ -104,13 +110,38 @@ class ServoCourse(Course):
 @dataclass
 class ServoSelection(CoreSelection):
     estimator: Estimator = field(kw_only=True)
+    course: ServoCourse = field(init=False)
+    _tested: Trial | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
         self.course = ServoCourse(self.course, self.estimator)
 
-    def law(self, parameters: np.ndarray) -> Servo:
-        return Servo(self.estimator, Memoryless(self.policy(parameters)))
+    def test(self) -> Evaluation | None:
+        """The test episodes are the first of the course's."""
+        count, trial = self.loop.settings.num_test_episodes, super()._latest_trial()
+        self._tested = trial
+        lengths = self.course.lengths[: min(count, STARTS)]
+        ended = trial.failed[: len(lengths)] & (lengths <= self.course.steps)
+        returns = -trial.cost[: len(lengths)]
+        return Evaluation(returns, np.minimum(lengths, self.course.steps), ended) if count else None
+
+    def _latest_trial(self) -> Trial:
+        trial, self._tested = self._tested or super()._latest_trial(), None
+        return trial
+
+    def _weigh(self, candidate: Candidate, trial: Trial) -> None:
+        """Behind the real estimator a correction may be too bold, and a part of it still help."""
+        weights, networks = candidate["weights"], self.loop.networks
+        both = trial.home & self.bare.home
+        if trial.loses_more_than(self.bare) and trial.cost[both].sum() < self.bare.cost[both].sum():
+            for share in _SHARES:
+                part = {k: v + share * (weights[k] - v) for k, v in silenced(weights).items()}
+                trial = self.course.trial(self.policy(networks.flat(part)["actor"]))
+                candidate = candidate | {"weights": part}
+                if not trial.loses_more_than(self.bare):
+                    break
+        super()._weigh(candidate, trial)
 
 
 class Rehearsal:
