@@ -61,7 +61,7 @@ class Trials:
         return fsolve(miss, self.rest + 1e-3, xtol=1e-12, full_output=True)[0]
 
     @np.errstate(all="ignore")
-    def run(self, controller, lengths=5):
+    def run(self, controller, lengths=5, accuracy=1e-9):
         """Each episode's cost and final error, and the largest change of an action per second."""
         plant, spec, x = self.plant, self.spec, self.starts.copy()
         rng, (count, n) = np.random.default_rng(1), x.shape
@@ -82,7 +82,7 @@ class Trials:
                 return np.where(alive & (inside | ~failing), moving, 0).ravel()
 
             failing = np.zeros(count, bool) | bool(np.isfinite(plant.limits).any())
-            path = solve_ivp(rates, (0, plant.dt), x.T.ravel(), rtol=1e-9, atol=1e-12)
+            path = solve_ivp(rates, (0, plant.dt), x.T.ravel(), rtol=accuracy, atol=1e-3 * accuracy)
             x = path.y[:, -1].reshape(n, -1).T
             alive &= ((plant.limits[0] <= x) & (x <= plant.limits[1])).all(axis=1)
             e = np.hstack([x, u]) - self.targets[half]
@@ -150,18 +150,18 @@ class Lqg:
 
 
 def best_lqg(trials):
-    """Of up to 80 tunings, the one that holds the most cases, and then costs least."""
+    """Of up to 64 tunings, the one that holds the most cases, and then costs least."""
     spec = trials.spec
 
     def rank(tuning):
-        cost, error, _ = trials.run(Lqg(trials, *tuning), 2)
+        cost, error, _ = trials.run(Lqg(trials, *tuning), 2, 1e-3)
         settled = error < 1e-2 * np.ptp(trials.starts[:, 0])
         return -settled.sum(), cost[settled].sum()
 
     tunings = itertools.product(
         (1e-6, 1e-4, 1e-2, 1.0),
         (1e-4, 1e-3, 1e-2, 1e-1) if spec.commanded else (0,),
-        (1e-3,) if spec.max_change is None else (1e-3, 1e2, 1e3, 1e4, 1e5),
+        (1e-3,) if spec.max_change is None else (1e-3, 1e2, 1e3, 1e4),
     )
     return Lqg(trials, *min(tunings, key=rank))
 

@@ -36,7 +36,7 @@ def test_a_controller_with_a_memory_does_not_act_on_one_observation(run):
 
 
 def test_the_run_folder_alone_gives_the_same_controller(run):
-    ours, loaded = run.agent.controller(), slc.load(run.path).controller()
+    ours, loaded = run.agent.controller(), slc.load(run.dir).controller()
     for gap in np.linspace(0.012, 0.011, 5):
         np.testing.assert_array_equal(loaded([gap, 1.1, 0.008]), ours([gap, 1.1, 0.008]))
 
@@ -52,7 +52,7 @@ def test_model_free_algorithms_train_inside_the_estimator_and_resume(algo, tmp_p
     settings |= {"update_after": 200} if algo == "latc" else {}
     first = train(algo, tmp_path / "run", **settings)
     assert np.abs(np.diff(actions(first.agent), axis=0)).max() <= 4
-    second = slc.resume(first.path, 1200, env=dc_servo)
+    second = slc.resume(first.dir, 1200, env=dc_servo)
     assert not np.array_equal(actions(second.agent), actions(first.agent))
 
 
