@@ -96,7 +96,7 @@ class UntilProved:
         if proof.counterexample is None:  # the policy may be right, but too rough to bound
             loop.gentleness = max(_GENTLER * loop.gentleness, _LEAST_GENTLENESS)
         starts = loop.rng.uniform(*proof.bounds, (50_000, len(proof.bounds[0])))
-        unproved = starts[proof.partition.status_at(starts) != PROVED][:1000]
+        unproved = starts[proof.partition.status_at(starts) != PROVED][:1000, : proof.size]
         known = [] if proof.counterexample is None else [proof.counterexample]
         loop.emphasise(np.array([*unproved, *known]))
         if trainer.selection.best is not None:

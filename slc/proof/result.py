@@ -77,7 +77,7 @@ class Proof:
 
     def contains(self, states: ArrayLike) -> Any:
         """Whether one state, or each row of states, is in the proved set."""
-        given, n = np.asarray(states, float), len(self.model.states) - len(self._memory)
+        given, n = np.asarray(states, float), self.size
         if given.shape[-1:] != (n,):
             raise SettingsError(
                 f"A state of this plant has {n} number(s), but the array has shape {given.shape}."
@@ -119,7 +119,7 @@ class Proof:
         box = ", ".join(
             f"{s.name} in [{_inward(a, b)}] {s.unit}".rstrip()
             for s, a, b in zip(
-                model.states[: -len(self._memory) or None],
+                model.states[: self.size],
                 low.tolist(),
                 high.tolist(),
                 strict=False,
@@ -137,6 +137,11 @@ class Proof:
             f"numbers, and the exact equilibrium is proved to lie within {near:g} of it in every "
             f"state. {getattr(model, 'scope', '')}"
         ).rstrip()
+
+    @property
+    def size(self) -> int:
+        """The number of the plant's own states."""
+        return len(self.model.states) - len(self._memory)
 
     @property
     def _memory(self) -> np.ndarray:
