@@ -79,9 +79,8 @@ class Trials:
                 states = flat.reshape(n, -1)
                 inside = ((plant.limits[0] <= states.T) & (plant.limits[1] >= states.T)).all(axis=1)
                 moving = self.rates(np.vstack([states, u.T]), self.values)
-                return np.where(alive & (inside | ~failing), moving, 0).ravel()
+                return np.where(alive & inside, moving, 0).ravel()
 
-            failing = np.zeros(count, bool) | bool(np.isfinite(plant.limits).any())
             path = solve_ivp(rates, (0, plant.dt), x.T.ravel(), rtol=accuracy, atol=1e-3 * accuracy)
             x = path.y[:, -1].reshape(n, -1).T
             alive &= ((plant.limits[0] <= x) & (x <= plant.limits[1])).all(axis=1)

@@ -69,7 +69,7 @@ class Agent:
     def controller(self) -> Control:
         """A controller to call once in each sample. It keeps the memory, if the agent has one."""
         estimator = self.config.estimator
-        return Control(self.policy if estimator else self.act, estimator)
+        return Control(self, self.policy if estimator else self.act, estimator)
 
     def get_action(self, obs: Any, deterministic: bool = False) -> np.ndarray:
         """`act` under stable-learning-control's name and default."""

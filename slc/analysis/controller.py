@@ -11,7 +11,7 @@ from slc.agents.agent import Agent
 from slc.algos.controller import ControlLaw
 from slc.algos.regulator import Regulator
 from slc.errors import PlantError, SettingsError
-from slc.models.estimator import Servo
+from slc.models.estimator import Control, Servo
 from slc.plants.adapter import AdaptedPlant
 from slc.plants.regulation import Lqr
 from slc.plants.source import PlantSource
@@ -94,6 +94,7 @@ Controllable = Controller | Agent | Lqr | Callable[[Any], Any]
 def as_controller(given: Controllable) -> Controller:
     if isinstance(given, Controller):
         return given
+    given = given.source if isinstance(given, Control) else given
     if isinstance(given, Agent):
         return _of_agent(given)
     if isinstance(given, Lqr):

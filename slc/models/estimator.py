@@ -119,9 +119,13 @@ class Servo:
 class Control:
     """A controller at work. Call it once in each sample, with an observation or a batch of them."""
 
-    def __init__(self, act: Callable[[Any], np.ndarray], estimator: Estimator | None) -> None:
+    def __init__(
+        self, source: Any, act: Callable[[Any], np.ndarray], estimator: Estimator | None
+    ) -> None:
         """With an estimator, `act` is the inner law, on rows of views."""
         self._act, self._estimator = act, estimator
+        self.source = source
+        """The agent or the LQR that it came from, which checks take in its place."""
         self.reset()
 
     def reset(self, action: Sequence[float] | float | None = None) -> None:

@@ -71,7 +71,7 @@ class Lqr:
 
     def controller(self) -> Control:
         """A new one at work, as `Agent.controller` gives."""
-        return Control(self._act, self.design.estimator if self.design else None)
+        return Control(self, self._act, self.design.estimator if self.design else None)
 
     def __call__(self, obs: ArrayLike) -> np.ndarray:
         return self._control(obs)
