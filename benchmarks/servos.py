@@ -75,7 +75,7 @@ class Trials:
             u = controller(np.hstack([readings, self.setpoints[half]]))
             fastest, last = max(fastest, np.abs(u - last).max() / plant.dt), u
 
-            def rates(_, flat, u=u):
+            def rates(_, flat, u=u, alive=alive):
                 states = flat.reshape(n, -1)
                 inside = ((plant.limits[0] <= states.T) & (plant.limits[1] >= states.T)).all(axis=1)
                 moving = self.rates(np.vstack([states, u.T]), self.values)
