@@ -29,7 +29,7 @@ PLANTS = {"pendulum": "Pendulum-v1", "swing_up": plants.swing_up, "dc_servo": se
 M4 = ["-mcpu=cortex-m4", "-mthumb", "-mfloat-abi=hard", "-mfpu=fpv4-sp-d16", "-O2"]
 M4 += ["-ffunction-sections", "-fdata-sections", "-Wl,--gc-sections", "-nostartfiles"]
 M4 += ["--specs=nano.specs", "--specs=nosys.specs", "-T", "board.ld"]
-EPISODES, CALLS = 5, 2000
+EPISODES, CALLS = 5, 50
 
 BOARD = """
 MEMORY { FLASH : ORIGIN = 0, LENGTH = 4M  RAM : ORIGIN = 0x20000000, LENGTH = 64K }
@@ -123,7 +123,7 @@ def in_onnx_runtime(agent, row: np.ndarray) -> float:
     session = onnxruntime.InferenceSession(agent.export("law.onnx"))
     values = {"observation": row, "memory": agent.law.first_memory}
     inputs = {end.name: np.float32([values[end.name]]) for end in session.get_inputs()}
-    return min(timeit.repeat(lambda: session.run(None, inputs), number=CALLS, repeat=5)) / CALLS
+    return min(timeit.repeat(lambda: session.run(None, inputs), number=CALLS, repeat=400)) / CALLS
 
 
 def in_qemu(main: str, flags: list[str], *options: str) -> int:

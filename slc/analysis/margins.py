@@ -3,7 +3,7 @@
 import math
 import textwrap
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -78,6 +78,11 @@ class Margins:
     @property
     def disk(self) -> float:
         return min(case.disk for case in self.cases.values())
+
+    @property
+    def nominal(self) -> "Margins":
+        """Those of the nominal plant alone."""
+        return replace(self, cases={NOMINAL: self.cases[NOMINAL]})
 
     def worst(self, kind: str = "disk") -> str:
         """The name of the case with the least margin of this kind."""

@@ -111,7 +111,8 @@ def _onnx_arctan2(y: Any, x: Any) -> Any:
     """ONNX has none, and PyTorch's translation is half a turn out where x is -0."""
     op = importlib.import_module("onnxscript").opset18
     zero, half_turn = op.CastLike(0.0, y), op.CastLike(math.pi, y)
-    acute = op.Where(op.Equal(y, zero), zero, op.Atan(op.Abs(op.Div(y, x))))
+    slope = op.Where(op.Equal(y, zero), op.Mul(y, x), op.Div(y, x))  # no 0 / 0, but NaN stays NaN
+    acute = op.Atan(op.Abs(slope))
     upper = op.Where(op.Less(x, zero), op.Sub(half_turn, acute), acute)
     return op.Where(op.Less(y, zero), op.Neg(upper), upper)
 

@@ -124,7 +124,7 @@ def test_the_check_command_prints_them():
 def test_a_servos_margins_are_those_of_its_worst_corner():
     lqr = dc_servo().lqr()
     margins = slc.margins(lqr)
-    assert margins.phase < margins.cases["the nominal plant"].phase
+    assert margins.phase < margins.nominal.phase
     assert "J = 0.0008, K = 0.12, R = 1.6" in margins.worst("gain")
     A, B = motor(J=8e-4, K=0.12, R=1.6)
 

@@ -9,7 +9,10 @@ import numpy as np
 import pytest
 
 import slc
+from slc.algos.networks import silenced
+from slc.algos.ops import numpy_ops
 from slc.deployment import c_function
+from slc.deployment.c_export import controller_hash
 from slc.deployment.exportable import Port
 from slc.errors import ExportError, OverwriteError
 from slc.plants.source import PlantSource
@@ -177,3 +180,19 @@ def test_a_run_keeps_its_plants_names_units_and_limits_for_the_header():
     header = slc.load(folder).export("tank.c").with_suffix(".h").read_text(encoding="utf-8")
     for fact in ("time: 0.25 s", "level [m], 0 to 4", "inflow [m³/s], 0 to 3", "resting one: 1."):
         assert fact in header
+
+
+def test_the_c_of_a_corrected_lqr_follows_its_agent_through_a_swing():
+    agent, env = short_run(keep_best=False).agent, gym.make("Pendulum-v1")
+    control, corrections = Compiled(agent.export("pendulum.c")), []
+    observation, _ = env.reset(seed=0)
+    for _ in range(200):
+        action, row = control(observation), observation[None].astype(float)
+        assert action == pytest.approx(agent.policy(row)[0], abs=4e-9)
+        corrections.append(action - agent.regulator(None, row, numpy_ops)[1])
+        observation, *_ = env.step(action)
+    assert np.abs(corrections).max() > 1e-4
+
+    bare = dataclasses.replace(agent, weights=silenced(agent.weights))
+    hashes = [controller_hash(law, 3) for law in (agent.law, bare.law, agent.regulator)]
+    assert hashes[0] != hashes[1] == hashes[2]

@@ -272,3 +272,4 @@ def test_onnx_finds_the_angle_on_each_axis():
     session = onnxruntime.InferenceSession(lqr.export("lqr.onnx"))
     (actions,) = session.run(None, {"observation": rows})
     assert actions.ravel().tolist() == [0, -2, -2, 2, -2, 2]
+    assert np.isnan(session.run(None, {"observation": np.float32([[np.nan, 0, 0]])})).all()
