@@ -1,4 +1,7 @@
-"""Nonlinear plants that were written after the defaults were fixed."""
+"""Nonlinear plants that were written after the defaults were fixed.
+
+The crane then led to a softer charge near a limit, so the satellite took its place.
+"""
 
 import numpy as np
 
@@ -125,4 +128,27 @@ def geared_pendulum():
     )
 
 
-FRESH = (drone, two_links, crane, geared_pendulum)
+def satellite():
+    """Active limits: a slew with a top rate, and a stiffening panel that must not bend far."""
+
+    def dynamics(x, u, inertia, panel, stiffness):
+        _, rate, bend, bending = x
+        spring = stiffness * (bend + 20 * bend**3) + 0.2 * bending
+        turning = (u[0] + spring) / inertia
+        return [rate, turning, bending, -turning - spring / panel]
+
+    spread, reach = np.array([0.8, 0.02, 0.01, 0.01]), np.array([np.inf, 0.15, 0.08, np.inf])
+    return slc.Plant(
+        dynamics,
+        parameters={"inertia": 20.0, "panel": 4.0, "stiffness": 12.0},
+        dt=0.2,
+        max_steps=80,
+        action_bounds=(-4, 4),  # N m
+        start_bounds=(-spread, spread),
+        limits=(-reach, reach),
+        Q=[10, 10, 10, 1],
+        R=[0.05],
+    )
+
+
+FRESH = (drone, two_links, satellite, geared_pendulum)

@@ -97,7 +97,9 @@ def race(run) -> None:
         "policy_kwargs": widths,
     }
     sbx_only = {"qf_learning_rate": ours.lr_c, "policy_kwargs": widths | {"layer_norm": True}}
-    trials = {backend: trial(backend, "latc", 10_000, {}) for backend in OURS}
+    # The peers are not told the equations, so we run both without our LQR core and with it.
+    trials = {backend: trial(backend, "latc", 10_000, {"core": None}) for backend in OURS}
+    trials |= {f"{backend}, core": trial(backend, "latc", 10_000, {}) for backend in OURS}
     trials["sb3, as ours"] = trial("sb3", "sac", 20_000, like_ours)
     trials["sbx, as ours"] = trial("sbx", "sac", 20_000, like_ours | sbx_only)
     for peer in PEERS:  # RL Zoo's settings for Pendulum
@@ -132,7 +134,7 @@ def peak_flops() -> float:
 def step(run) -> None:
     peak = peak_flops()
     for width, every in ((64, 500), (256, 200)):
-        ours = {"hidden_sizes": [width] * 2, "start_steps": 100, "update_after": 100}
+        ours = {"hidden_sizes": [width] * 2, "start_steps": 100, "update_after": 100, "core": None}
         theirs = {
             "policy_kwargs": {"net_arch": [width] * 2},
             "train_freq": 50,
