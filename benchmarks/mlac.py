@@ -18,7 +18,7 @@ import numpy as np
 
 import slc
 from benchmarks import plants
-from benchmarks.fresh_plants import FRESH, crane
+from benchmarks.fresh_plants import FRESH
 from benchmarks.timing import command
 from slc.backends import BACKENDS
 from slc.experiments.worker import thread_limits
@@ -56,7 +56,7 @@ def optimum(options: argparse.Namespace) -> None:
     """The optimum of a start is the least that IPOPT finds from any first guess."""
     os.environ.update(thread_limits(1))
     with ProcessPoolExecutor(options.workers, get_context("spawn")) as pool:
-        for env in (*EASY, "Pendulum-v1", *HARD, *FRESH, crane):
+        for env in (*EASY, "Pendulum-v1", *HARD, *FRESH):
             jobs = [[pool.submit(scored, env, b, seed) for seed in range(5)] for b in BACKENDS]
             results = [[job.result() for job in row] for row in jobs]
             least = np.min([row[0][2] for row in results], axis=0).mean() if callable(env) else 1.0
@@ -101,10 +101,8 @@ def mpc(_: argparse.Namespace) -> None:
                     obs, reward, *over, _ = plant.step(action)
                     total -= reward
                 costs, failed = [*costs, total], failed + over[0]
-            print(
-                f"{env.__name__}, {name}: cost {np.mean(costs):.4g}, {failed} failed, {1e6 * spent / steps:.0f} µs an action",
-                flush=True,
-            )
+            result = f"cost {np.mean(costs):.4g}, {failed} failed"
+            print(f"{env.__name__}, {name}: {result}, {1e6 * spent / steps:.0f} µs", flush=True)
 
 
 class ForSac(gym.Wrapper):

@@ -26,7 +26,7 @@ _KICK_GAIN = 0.01
 _DAMPING, _RADIUS = 0.01, 1.0
 _TRACE = 0.9
 """λ of the critic's TD(λ) targets."""
-_ADVANTAGE = 6.0
+_ADVANTAGE = 2.0
 """How much more a push's gain counts than a gradient's, since few pushes find one."""
 
 

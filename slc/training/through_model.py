@@ -20,8 +20,10 @@ _OVERHANG = 1.04
 """Starts are drawn from a box this much wider, so that its corners are learned too."""
 _STIFFEN, _STIFFEST = 1.2, 600.0
 """While the rates fall and starts still fail, the charge for nearing a limit rises."""
+_RETRY = 0.9
+"""The chance that a failed rollout is tried again, so that rare failures are not drowned."""
 _MUCH = 0.05
-_COLLAPSE = 0.5
+_COLLAPSE = 1.0
 """A policy that costs this much more than the best is dropped, and the rates are halved."""
 _HEAVIEST = 30.0
 """The most that a step may weigh, over the median. Where the plant is unstable, weights explode."""
@@ -118,6 +120,9 @@ class ModelLoop(Loop[MlacSettings]):
         over |= self.rng.random(len(over)) < settings.horizon / self.episode_limit
         self.states = rollouts.states[-1]
         self.states[over] = self._starts(int(over.sum()))
+        again = rollouts.failed.any(axis=0) & (self.rng.random(len(over)) < _RETRY)
+        again &= np.cumsum(again) <= len(over) / 4
+        self.states[again] = rollouts.states[0, again]
 
     def _rows(self, rollouts: Rollouts, lessons: Lessons) -> Arrays:
         """The steps that the networks can learn from, as the update takes them."""

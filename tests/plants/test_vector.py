@@ -26,7 +26,7 @@ def assert_same_experience(first, second):
 
 
 def test_each_transition_of_several_plants_is_one_step_of_one_plant(algo):
-    run = short_run(algo, env=CART_POLE, num_envs=3, max_ep_len=12)
+    run = short_run(algo, env=CART_POLE, num_envs=3, max_ep_len=12, core=None)
     rows, plant = run.replay_buffer.since(0), slc.plants.CartPoleCost()
     ended = rows["terminated"] | rows["truncated"]
     assert ended.any()

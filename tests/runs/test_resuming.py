@@ -5,6 +5,7 @@ import resource
 import signal
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 
 import gymnasium as gym
@@ -24,7 +25,10 @@ from slc.errors import (
 )
 from slc.runs.archive import read_tree
 from slc.runs.progress import read_progress
-from tests.short_runs import short_run
+from tests import short_runs
+
+# A wrapper such as `Tripped` hides the plant's LQR, and its runs are compared with a bare plant's.
+short_run = partial(short_runs.short_run, core=None)
 
 OBS = np.float32([[1, 0, 0.5], [0, -1, -4], [-1, 0, 2]])
 UNTESTED = {"num_test_episodes": 0}  # so that a plant's steps are the run's

@@ -12,7 +12,7 @@ import torch
 import slc
 from benchmarks.plants import dc_motor
 from slc.backends import backend_part
-from slc.errors import PlantError, SettingsError
+from slc.errors import Interrupted, PlantError, SettingsError
 from slc.registry import REGISTRY
 from tests.algos.steps import array
 from tests.lopsided import Lopsided
@@ -128,3 +128,14 @@ def test_borrowed_weights_get_the_new_plants_lqr():
     assert np.array_equal(second.agent.config.core.scale, first.agent.config.core.scale)
     with pytest.raises(SettingsError, match="start_policy has core"):
         short_run(start_policy="first", core=None)
+
+
+def test_a_resumed_run_keeps_the_policy_that_an_unbroken_one_does(any_algo):
+    def interrupt(metrics, agent):
+        raise KeyboardInterrupt
+
+    whole = short_run(any_algo, keep_best=True).agent
+    with pytest.raises(Interrupted):
+        short_run(any_algo, keep_best=True, out="run", callback=interrupt)
+    for name, weight in slc.resume("run").agent.weights.items():
+        np.testing.assert_array_equal(weight, whole.weights[name])
