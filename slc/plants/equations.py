@@ -358,11 +358,11 @@ class Plant(RegulatedPlant):
         with np.errstate(all="ignore"):
             nudges = np.vstack([np.diag(scale), -np.diag(scale)]) * 1e-3
             here, *beside = (self._joined_cost(np.r_[y, u]) for y in (x, *(x + nudges)))
-        if min(beside) >= here - 1e-12 * abs(here):
+        if min(beside) >= here - 1e-12 * abs(here) and (max(beside) > here or self.cost is None):
             return ""
         return (
-            f"This plant's cost is not least at {listed(self.states, x)}, so its equilibrium is "
-            "not known. Pass equilibrium=."
+            f"This plant's cost is not least at {listed(self.states, x)} alone, so its "
+            "equilibrium is not known. Pass equilibrium=."
         )
 
     def _own_weights(self) -> tuple[np.ndarray, np.ndarray]:

@@ -90,6 +90,7 @@ class Planner:
             state = after
         states, actions, costs, failed, pushed = map(np.array, zip(*rows, strict=True))
         states = np.concatenate([states, state[None]])
+        costs = np.maximum(costs - self._goal_cost, 0.0)
         if self._walls:
             costs += self._wall_weight * np.square(self._intrusion(states[1:])).sum(-1)
         totals = self.gamma ** np.arange(steps) @ costs + self.gamma**steps * value(state)
@@ -179,6 +180,13 @@ class Planner:
         return convex(hessian[:n, :n]), convex(hessian[n:, n:])
 
     @cached_property
+    def _goal_cost(self) -> float:
+        """What no controller can save, and what would otherwise add up for ever."""
+        regulator = self.core.regulator
+        point = np.concatenate([regulator.goal, regulator.goal_action, regulator.goal])
+        return float(self._cost(point[None])[0])
+
+    @cached_property
     def usual_cost(self) -> float:
         """Of a first step."""
         model = self.model
@@ -186,7 +194,8 @@ class Planner:
             model.start_low, model.start_high, (256, len(model.scale))
         )
         actions = np.tile(self.core.regulator.goal_action, (len(starts), 1))
-        return float(np.nanmean(model.cost(starts, actions, starts, numpy_ops))) or 1.0
+        costs = model.cost(starts, actions, starts, numpy_ops)
+        return abs(float(np.nanmean(costs)) - self._goal_cost) or 1.0
 
     @property
     def _wall_weight(self) -> float:

@@ -13,6 +13,7 @@ from slc.algos.settings import MlacSettings
 from slc.models.model import Model
 from slc.training.homecoming import Trial
 from slc.training.loop import Loop
+from slc.training.memory import require_memory
 from slc.training.rollouts import RUNAWAY, Lessons, Planner, Rollouts
 from slc.training.schedules import Plateau
 
@@ -41,6 +42,9 @@ class ModelLoop(Loop[MlacSettings]):
     def __post_init__(self) -> None:
         assert self.frame.core is not None
         self.core, self.plateau = self.frame.core, Plateau(self.settings.steps)
+        size = len(self.model.scale) + len(self.model.action_low)
+        what = f"Differentiating {self.stride:,} steps of the model"
+        require_memory(40 * self.stride * size**2, what, "Lower num_envs or horizon.")
         self.planner = Planner(self.model, self.core, self.settings.gamma)
         self.gentleness = self.settings.gentleness
         self.first: Trial | None = None

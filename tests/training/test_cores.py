@@ -139,3 +139,10 @@ def test_a_resumed_run_keeps_the_policy_that_an_unbroken_one_does(any_algo):
         short_run(any_algo, keep_best=True, out="run", callback=interrupt)
     for name, weight in slc.resume("run").agent.weights.items():
         np.testing.assert_array_equal(weight, whole.weights[name])
+
+
+@pytest.mark.parametrize("cost", [lambda x, u: (x[0] - 3) ** 2, lambda x, u: (u[0] - 0.6) ** 2])
+def test_a_cost_that_does_not_ask_for_the_default_goal_gets_no_core(cost):
+    box = {"action_bounds": (-5, 5), "start_bounds": (-1, 1)}
+    run = short_run(env=lambda: slc.Plant(lambda x, u: u - x, dt=0.1, cost=cost, **box), steps=1)
+    assert run.agent.config.core is None

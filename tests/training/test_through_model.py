@@ -111,3 +111,17 @@ def test_the_rates_fall_over_as_many_steps_as_they_were_held():
         plateau.wait(steps, patience=20, stretch=1)
     assert [plateau.share(steps) for steps in (30, 45, 60)] == pytest.approx([1, 0.5, 0])
     assert [Plateau(total=40).share(steps) for steps in (20, 40)] == [1, 0]
+
+
+def test_a_constant_in_the_cost_changes_nothing():
+    def run(constant):
+        def plant():
+            box = {"action_bounds": (-5, 5), "start_bounds": (-1, 1)}
+            return slc.Plant(
+                lambda x, u: u + x**3, dt=0.1, cost=lambda x, u: constant + x @ x + u @ u, **box
+            )
+
+        return short_run("mlac", env=plant, steps=100).agent
+
+    plain, raised = run(0), run(3)
+    assert raised.value([0.8]) == pytest.approx(plain.value([0.8]), rel=0.02)
