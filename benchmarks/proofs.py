@@ -94,6 +94,8 @@ SHORT = {
 }
 LONG = {"cart-pole": (cartpole, 1.35), "PVTOL": (pvtol, 46.95)}
 """Each with CT-BaB's volume."""
+GENTLE = {"gentleness": 1e-3, "hidden_sizes": {"actor": (32, 32)}}
+"""For the two long ones. The default correction is too rough to bound there."""
 
 
 def volume_on_grid(proof):
@@ -116,8 +118,9 @@ def timed(work):
 
 
 def trained_and_proved(name, env, limit, algo="mlac"):
+    settings = {"seed": 0, "quiet": True} | (GENTLE if name in LONG else {})
     with tempfile.TemporaryDirectory() as folder:
-        run, training = timed(lambda: slc.run(algo, env=env, seed=0, out=folder, quiet=True))
+        run, training = timed(lambda: slc.run(algo, env=env, out=folder, **settings))
         proof, proving = timed(lambda: slc.prove(run.agent, seconds=limit, quiet=True))
     kind = "bare LQR" if is_silent(run.agent.weights) else "learned"
     print(f"{name}, {algo} ({kind}): trained in {training}, proof in {proving}. {proof.summary}")

@@ -299,7 +299,7 @@ def periodic(x: Expression, operation: int) -> Expression:
         kind = x.graph.nodes[index].operation
         if kind == op.TURNS and weight % 1 == 0:
             terms[index] = Fraction(0)
-        elif kind in (op.ROUND, op.FLOOR) and abs(weight) < 100:
+        elif kind in (op.ROUND, op.FLOOR) and -100 < weight < 100:
             # What is left of a float's 2π is 2e-16, and PI gives that to 45 digits.
             terms[index] = weight - 2 * PI * round(weight / (2 * PI))
     return Expression(x.graph, terms, x.constant).apply(operation)

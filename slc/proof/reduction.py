@@ -58,7 +58,7 @@ def reduce(rows: Any, generators: Any, table: Any, n: int, total: int, most: int
     for j in range(every):
         if not table[_DROPPED, j]:
             continue
-        best, share = 0, 0.0
+        best, share = np.int64(0), 0.0
         if table[_LARGEST, j] > 0:
             for k in range(np.uint64(used)):
                 table[_OVERLAP, k] = 0.0

@@ -87,6 +87,9 @@ FUNCTIONS |= {
     ),
     "drag": lambda x, y, xp: xp.sign(x) * x * x,
     "valve": lambda x, y, xp: xp.sign(x - y) * xp.sqrt(xp.abs(x - y) * 19.62),
+    "arctan": lambda x, y, xp: (
+        mp.atan(x) if xp is EXACT else x.tracer.each(lambda item: item.apply(op.ARCTAN), x)
+    ),
     "arctan2": lambda x, y, xp: xp.arctan2(y, x),
     "angle": lambda x, y, xp: xp.arctan2(xp.sin(x), xp.cos(x)),
     "wrapped": lambda x, y, xp: xp.sin(x - xp.round(x / math.tau) * math.tau),
