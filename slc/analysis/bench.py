@@ -89,6 +89,7 @@ class Bench:
         if self.simulation is None or isinstance(self.acts, PlainController):
             return None
         known = not (self.target.may_be_noisy or self.target.may_rest_anywhere)
+        known &= not self.plant.description.is_timed
         return LoopMap(self.simulation, self.acts, self.target) if known else None
 
     def starts(self, seeds: range) -> list[Start]:

@@ -2,13 +2,15 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from slc.agents.agent import Agent
 from slc.algos.controller import ControlLaw
+from slc.algos.networks import is_silent
 from slc.algos.regulator import Regulator
 from slc.errors import PlantError, SettingsError
 from slc.models.estimator import Control, Servo
@@ -46,6 +48,11 @@ class Controller:
     """Of the run that trained it."""
     candidate: Candidate | None = None
     why_no_candidate: str = ""
+    name: str = "function"
+    kind: str = "Python code"
+    """What it is, in a phrase."""
+    folder: Path | None = None
+    """Of the run that ended on it."""
 
     def source(self, env: Any = None) -> PlantSource:
         """The plant that was asked for, or else the controller's own, as that was made."""
@@ -96,20 +103,30 @@ def as_controller(given: Controllable) -> Controller:
         return given
     given = given.source if isinstance(given, Control) else given
     if isinstance(given, Agent):
-        return _of_agent(given)
+        name = given.config.algorithm.name
+        return replace(_of_agent(given), name=name, kind=_kind_of(given), folder=given.folder)
     if isinstance(given, Lqr):
-        law = given.law
+        law, kind = given.law, "the LQR of the linearised plant"
+        lqr = Controller(law, law, env=given.plant, name="LQR", kind=kind)
         if not isinstance(law, Regulator):
-            return Controller(law, law, None, given.plant, why_no_candidate=_OF_A_VIEW)
-        return Controller(
-            law, law, law, given.plant, candidate=Candidate("the LQR's cost-to-go", given.phi)
-        )
+            return replace(lqr, why_no_candidate=_OF_A_VIEW)
+        return replace(lqr, regulator=law, candidate=Candidate("the LQR's cost-to-go", given.phi))
     if not callable(given):
         raise SettingsError(
             "Expected an agent, or a function from an observation to an action, "
             f"not a {type(given).__name__}. A run's agent is run.agent, or slc.load(folder)."
         )
-    return Controller(PlainController(given))
+    name = str(getattr(given, "__name__", type(given).__name__))
+    return Controller(PlainController(given), name=name.replace("<lambda>", "function"))
+
+
+def _kind_of(agent: Agent) -> str:
+    algorithm = agent.config.algorithm.name
+    if agent.regulator is None:
+        return f"a network, trained with {algorithm}"
+    if is_silent(agent.weights):
+        return f"the LQR alone, which {algorithm} did not improve on"
+    return f"the LQR, with a correction trained with {algorithm}"
 
 
 def _of_agent(agent: Agent) -> Controller:

@@ -31,14 +31,19 @@ def _by_name(value: Any) -> Any:
     if isinstance(value, str) and re.search("[=:]", value):
         parts = re.split(r"[,;](?=[^,;]*[=:])", value.strip().strip("{}"))
         pairs = [re.split("[=:]", part, maxsplit=1) for part in parts]
-        value = {name.strip(" '\""): number for name, number in pairs}
+        if any(len(pair) < 2 or re.search("[=:]", pair[1]) for pair in pairs):
+            raise ValueError('put a comma between limits, and name each: "angle=0.1, speed=2"')
+        value = {}
+        for name, number in ((name.strip(" '\""), number.strip()) for name, number in pairs):
+            if value.setdefault(name, number) != number:
+                raise ValueError(f"{name} has two limits")
     named = value if isinstance(value, Mapping) else {EACH_OUTPUT: value}
     return {str(name): number for name, number in named.items()}
 
 
 def _percent(value: Any) -> Any:
     is_percent = isinstance(value, str) and value.strip().endswith("%")
-    return valid("overshoot", value.strip()[:-1], Number) / 100 if is_percent else value
+    return valid("percentage", value.strip()[:-1], Number) / 100 if is_percent else value
 
 
 def _decibels(value: Any) -> Any:
@@ -63,7 +68,9 @@ def _rising(ends: tuple[float, float]) -> tuple[float, float]:
 
 EACH_OUTPUT = "each"
 """The name under which a single number is kept. It holds for each tracked quantity."""
-Share = Annotated[Number, Field(gt=0, lt=1)]
+BY_NAME = ("steady_state_error", "ripple", "band", "settling_time", "overshoot")
+"""The criteria that take a limit for each signal."""
+Share = Annotated[Number, Field(gt=0, lt=1), BeforeValidator(_percent)]
 Limits = Annotated[dict[str, NonNegative], BeforeValidator(_by_name)]
 _Band = Annotated[tuple[Number, Number], BeforeValidator(_ends), AfterValidator(_rising)]
 Bands = Annotated[dict[str, _Band], BeforeValidator(_by_name)]
@@ -106,7 +113,7 @@ class Criteria:
     max_failure_rate: Share | None = setting(
         None, "The share of episodes that may fail. By default, no start is allowed to."
     )
-    confidence: Annotated[Number, Field(ge=0.5, lt=1)] = setting(
+    confidence: Annotated[Number, Field(ge=0.5, lt=1), BeforeValidator(_percent)] = setting(
         0.95, "The confidence of each one-sided bound."
     )
     cost_share: Share | None = setting(
@@ -115,7 +122,7 @@ class Criteria:
     cost_tolerance: NonNegative | None = setting(
         None, "That limit in the cost's own units instead, with the cost of any noise."
     )
-    drift_share: NonNegative = setting(
+    drift_share: Annotated[NonNegative, BeforeValidator(_percent)] = setting(
         0.002, "Along a moving reference, a signal's range may grow by this share of its size."
     )
     may_drift: Annotated[tuple[str, ...], BeforeValidator(_names)] = setting(

@@ -11,6 +11,8 @@ from slc.plants.description import Description
 from slc.training.simulation import Simulation
 
 _SAMPLES = 8
+_LATE = 10_000
+"""The step at which a load that varies with time is taken to have become what it stays."""
 
 
 @dataclass(frozen=True)
@@ -52,6 +54,11 @@ def duties(simulation: Simulation) -> Duties | None:
     fit, rng, every = plant.plant.fit, np.random.default_rng(0), range(plant.size)
     x = known.center + known.scale * rng.uniform(-0.5, 0.5, (_SAMPLES, plant.size))
     u = rng.uniform(fit.low, fit.high, (_SAMPLES, len(fit.low)))
+    if known.is_timed:
+        if any(_follows(plant, x, u, i, j) for i in every for j in every if i != j):
+            return None  # one state is another's moving reference
+        inner: Any = plant.plant.env.unwrapped
+        inner.time_step = max(_LATE, 2 * plant.plant.max_steps)
     after = plant.step(x, u, {}).inner
     repeats = np.array_equal(after, plant.step(x, u, {}).inner, equal_nan=True)
     still = np.flatnonzero((np.abs(after - x) <= 1e-14 * np.abs(x)).all(axis=0)).tolist()

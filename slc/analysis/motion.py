@@ -183,7 +183,10 @@ def _motion(
     endless = is_last & _about(middle, early) & _about(late, middle)
     fading = (swings[1:] < 0.995 * swings[:-1]).all(axis=0) & ~endless
     one_way = _one_way(record)
-    growing = one_way | (swings[1:] > 1.01 * swings[:-1]).all(axis=0)
+    # A swing that is slower than the windows goes one way too, but over ground that it has covered.
+    (low, high), (lowest, highest) = record.bounds(0.8, 1), record.bounds(0.3, 0.8)
+    advances = one_way & (np.maximum(high - highest, lowest - low) > 0.01 * swing)
+    growing = advances | (swings[1:] > 1.01 * swings[:-1]).all(axis=0)
 
     small = swing <= (_NEARLY_CALM if is_last else _CALM) * size
     calm = (swing <= target.rounding * size) | (dying & small & ~(swing > target.ripple))
@@ -194,7 +197,7 @@ def _motion(
     closing &= ~(target.angles & (far[0] > 2 * np.pi))  # it spins
     on_its_way = one_way & closing.any(axis=1, keepdims=True)
     lasting = ~(calm | dying | fading | on_its_way) & (late >= 0.9 * middle)
-    return _Motion(calm, lasting, growing & (one_way | (swing > 1.5 * swings[0])))
+    return _Motion(calm, lasting, growing & (advances | (swing > 1.5 * swings[0])))
 
 
 def _one_way(record: Record) -> np.ndarray:

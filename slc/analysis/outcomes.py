@@ -161,6 +161,8 @@ class _Inquiry:
             if (good := endings.among(GOOD, "masked")[tried]).any():
                 hopeful += [*others, *tried[endings.among("masked")[tried]]]
                 needed = min(needed, endings.steps[tried[good]].min())
+            elif endings.among("oscillating")[tried].all():  # part of a swing looks like a drift
+                endings.kind[others[endings.among("drifting")[others]]] = "oscillating"
             elif not endings.among(*FAILURES)[tried].any():
                 endings.kind[others] = endings.kind[tried[0]]
         self._pursue(starts, endings, np.array(hopeful, int), [n for n in longer if n >= needed])
@@ -203,11 +205,7 @@ class _Inquiry:
         return endings
 
     def _blame_transients(self, endings: Endings, record: Record, arrived: bool) -> None:
-        target = self.bench.target
-        limits = [
-            target.limits(name, np.flatnonzero(target.of_kind("state", "error")), target.outputs)
-            for name in ("settling_time", "overshoot")
-        ]
+        target, limits = self.bench.target, self.bench.target.transient_limits
         if np.isfinite(limits).any():
             servo = self.bench.plant.description.servo
             record = record.after(servo.change_at) if servo else record
@@ -295,7 +293,7 @@ def _typical(rows: np.ndarray, sizes: np.ndarray) -> np.ndarray:
 def equilibrium_of(bench: Bench, near: ArrayLike | None = None) -> Equilibrium:
     """It raises if the loop cannot be linearised, or has none."""
     known = bench.plant.description
-    if bench.simulation is None:
+    if bench.simulation is None or known.is_timed:
         bench.plant.require_model("A linearisation")
     if isinstance(bench.acts, PlainController):
         raise PlantError(f"{HIDDEN_MEMORY}. So it cannot linearise the loop.")

@@ -3,7 +3,7 @@
 import numpy as np
 
 from slc.analysis.bench import Bench
-from slc.analysis.criteria import MIN_STEPS
+from slc.analysis.criteria import EACH_OUTPUT, MIN_STEPS
 from slc.analysis.outcomes import Outcomes
 from slc.models.signals import Signal, listed
 from slc.training.episodes import Start
@@ -25,6 +25,14 @@ _ADVICE = {
 _OF_A_COST = (
     "If the cost is not zero at the goal, pass cost_tolerance, or report state_of_interest and "
     "reference in info."
+)
+_OF_AN_OVERSHOOT = (
+    "That is the worst of all starts. A step-response table can show less: it has fewer starts, "
+    "and leaves out any overshoot above 100%."
+)
+_OF_A_BARE_OVERSHOOT = (
+    " One number holds for every tracked signal, and a speed must overshoot to bring its position "
+    "back. Name those that you mean, as in {}=10%."
 )
 
 
@@ -48,13 +56,22 @@ def story(bench: Bench, outcomes: Outcomes, episode: int) -> tuple[str, str]:
         return f"{name} settles {size} {side} its goal{limit}", advice
     if kind == "slow" and endings.steps[episode] < bench.steps:
         advice = "The plant ends its episodes itself. Let it run for longer."
-    if kind == "oscillating" and target.may_rest_anywhere:
+    if kind == "oscillating" and bench.plant.description.is_timed:
+        advice = (
+            "The dynamics depend on the time, which may drive that oscillation. To accept it, "
+            "state a ripple and a steady_state_error."
+        )
+    elif kind == "oscillating" and target.may_rest_anywhere:
         advice = advice.replace(" and pass use_eigenvalues=False", "")
         advice += " If it follows a moving reference, report that in info." * target.rests_on_cost
     elif (
         kind == "oscillating" and outcomes.equilibrium and not outcomes.equilibrium.closed.unstable
     ):
         advice = "The actuator's limits, or the plant's nonlinearity, keep it from the goal."
+    if kind == "overshooting":
+        advice = _OF_AN_OVERSHOOT
+        if list(bench.criteria.overshoot or ()) == [EACH_OUTPUT] and len(target.outputs) > 1:
+            advice += _OF_A_BARE_OVERSHOOT.format(target.columns[target.outputs[0]].signal.name)
     if kind == "late":
         took = "never settles" if np.isinf(amount) else f"takes {_time(bench, amount)} to settle"
         return f"{name} {took} ({_time(bench, allowed)} is allowed)", ""

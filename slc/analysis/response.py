@@ -63,6 +63,7 @@ class Response:
     def summary(self) -> str:
         shares = ", ".join(f"{share:.1%}" for share in self.saturation.mean(axis=0))
         text = f"Time in saturation, for each actuator: {shares}."
+        text += f" These figures are of {len(self.terminated)} episodes."
         if self.terminated.any():
             text += f" {self.terminated.sum()} of {len(self.terminated)} episodes terminated."
         if not self.names:

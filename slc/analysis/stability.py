@@ -175,7 +175,9 @@ def _local_stability(bench: Bench, outcomes: Outcomes) -> list[Finding]:
     if bench.simulation is None or bench.target.may_rest_anywhere or bench.criteria.ends_at_goal:
         return []
     cause = "no equilibrium was found near the goal or the ends of the episodes"
-    if bench.loop is None:
+    if bench.plant.description.is_timed:
+        cause = "the dynamics depend on the time"
+    elif bench.loop is None:
         cause = HIDDEN_MEMORY if isinstance(bench.acts, PlainController) else "the plant is noisy"
     return [Finding(None, f"Eigenvalues were not checked, as {cause}.")]
 

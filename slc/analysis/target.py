@@ -179,6 +179,16 @@ class Target:
         return self.limits("steady_state_error", errors, self.outputs)
 
     @cached_property
+    def transient_limits(self) -> list[np.ndarray]:
+        """On the settling time, and on the overshoot."""
+        errors = np.flatnonzero(self.of_kind("state", "error"))
+        return [self.limits(name, errors, self.outputs) for name in ("settling_time", "overshoot")]
+
+    def require_known_names(self) -> None:
+        """Raise if the criteria name a signal that the plant lacks."""
+        _ = self.free, self.ripple, self.band, self.steady_state_error, self.transient_limits
+
+    @cached_property
     def stated(self) -> np.ndarray:
         """Those whose offset the user has limited."""
         return np.r_[np.isfinite(self.steady_state_error[:-1]), self._states_a_cost]

@@ -11,6 +11,7 @@ import click
 
 from slc import __version__
 from slc.cli import evidence, experiments, proving, running
+from slc.cli.flags import with_repeats_merged, with_switches
 from slc.errors import Interrupted, SlcError
 from slc.runs.printing import SPELL_OUT
 
@@ -23,6 +24,14 @@ class _Commands(click.Group):
             if isinstance(stream, io.TextIOWrapper) and not stream.encoding.startswith("utf"):
                 stream.reconfigure(errors=SPELL_OUT)
         return super().main(*args, **keywords)
+
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        name, command, rest = super().resolve_command(ctx, args)
+        if command is not None:
+            rest = with_repeats_merged(command, with_switches(command, rest), ctx)
+        return name, command, rest
 
     def invoke(self, ctx: click.Context) -> Any:
         with warnings.catch_warnings():

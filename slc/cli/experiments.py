@@ -6,11 +6,11 @@ from typing import Any
 import click
 
 from slc import experiments
-from slc.cli.flags import PLANT_NAMES, WithSwitches, setting_flags, settings_given
+from slc.cli.flags import PLANT_NAMES, setting_flags, settings_given
 from slc.reporting import curves
 
 
-@click.command(cls=WithSwitches)
+@click.command()
 @click.argument("file", required=False, type=click.Path(path_type=Path))
 @click.option("--out", type=click.Path(), help="The sweep's folder. By default, runs/EXP_NAME.")
 @click.option("--dry-run", is_flag=True, help="Check the file and list the runs, one line each.")

@@ -10,7 +10,6 @@ import slc
 from slc.api.run import DEFAULT_ENV
 from slc.cli.flags import (
     PLANT_NAMES,
-    WithSwitches,
     env_option,
     folder_argument,
     given,
@@ -21,9 +20,7 @@ from slc.cli.flags import (
 from slc.deployment.exporting import FORMATS
 
 
-@click.command(
-    cls=WithSwitches, help=f"Train a controller. ALGO is one of {', '.join(slc.algorithms())}."
-)
+@click.command(help=f"Train a controller. ALGO is one of {', '.join(slc.algorithms())}.")
 @click.argument("algo", default="latc")
 @click.option("--backend", default="tf2", show_default=True, help="tf2 or pytorch.")
 @click.option("--env", default=DEFAULT_ENV, show_default=True, help=f"As {PLANT_NAMES}.")
@@ -82,8 +79,8 @@ def export(
 
     It is checked against the run first. The path that was written is printed.
     """
-    if (target := path or out) is None:
-        raise click.UsageError("Say where to write: slc export FOLDER PATH.")
+    if (target := path or out) is None or out not in (None, target):
+        raise click.UsageError("Say where to write, once: slc export FOLDER PATH.")
     click.echo(slc.load(folder, env=env, phi=phi).export(target, format))
 
 

@@ -17,7 +17,8 @@ from pydantic_core import to_jsonable_python
 from slc.algos.fields import valid
 from slc.algos.overriding import overlay
 from slc.algos.settings import Settings, checked
-from slc.analysis.criteria import criteria_from
+from slc.analysis.criteria import BY_NAME, criteria_from
+from slc.analysis.goals import target_for
 from slc.api.run import DEFAULT_ENV
 from slc.backends import backend_name
 from slc.errors import SettingsError, SlcError
@@ -31,6 +32,7 @@ from slc.registry import REGISTRY, Algorithm, algorithm_of_module, find_algorith
 from slc.runs.config import read_json
 from slc.runs.folder import safe_name
 from slc.runs.keywords import NETWORK_KEYS, choose_networks, setting_names, settings_for
+from slc.training.simulation import Simulation
 
 
 @dataclass(frozen=True)
@@ -222,7 +224,7 @@ def _try_plants(variants: list[Variant]) -> None:
     for variant in variants:
         settings = variant.settings
         phi = [settings.phi] if REGISTRY[variant.algo].needs_phi(settings) else []
-        case = repr((variant.env, settings.env_kwargs, phi, settings.start_policy))
+        case = repr((variant.env, settings.env_kwargs, phi, settings.start_policy, settings.goal))
         if case in tried:
             continue
         tried.add(case)
@@ -234,6 +236,10 @@ def _try_plants(variants: list[Variant]) -> None:
                 key = "phi"
                 for function in phi:
                     choose_phi(function, plant)
+                key, criteria = "criteria", criteria_from(variant.criteria)
+                if variant.criteria.keys() & {*BY_NAME, "may_drift"}:
+                    target = target_for(plant, Simulation.of(plant), criteria, 1, settings.goal)
+                    target.require_known_names()
             key = "start_policy"
             if settings.start_policy is not None:
                 read_json(settings.start_policy.expanduser())

@@ -13,7 +13,7 @@ from slc.registry import REGISTRY
 
 Key = tuple[Any, ...]
 """A setting's name, then the keys that lead to a value inside it."""
-_MAPPINGS = ("hidden_sizes", "activation", "output_activation", "env_kwargs", "phi", "criteria")
+MAPPINGS = ("hidden_sizes", "activation", "output_activation", "env_kwargs", "phi", "criteria")
 _WHOLE = {"epochs", "max_ep_len"} | {
     name
     for algorithm in REGISTRY.values()
@@ -34,7 +34,7 @@ def dotted(key: Key) -> str:
 
 def read_flag(name: str, text: Any, single: bool) -> Any:
     """A flag's value, read as it is in a file. Unless `single`, it may still list several."""
-    if name in _MAPPINGS and text.lstrip().startswith("{"):
+    if name in MAPPINGS and text.lstrip().startswith("{"):
         try:
             value = parse(text, name, quotes_hold=single)
         except SettingsError as error:

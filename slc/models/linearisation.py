@@ -30,6 +30,33 @@ def turning_states(dynamics: Dynamics, u: np.ndarray) -> tuple[int, ...]:
     return tuple(found)
 
 
+@np.errstate(all="ignore")
+def require_whole_turns(dynamics: Dynamics, angles: Sequence[int], names: Sequence[Signal]) -> None:
+    """Refuse an angle in which 2π is not a whole turn: it would hide a real error of that size."""
+    box = dynamics.envelope
+
+    def motion(x: np.ndarray, u: np.ndarray) -> np.ndarray:
+        rate = dynamics.rate(x, u)
+        return np.asarray(wrapped(rate - x, angles, numpy_ops) if dynamics.discrete else rate)
+
+    for i in angles:
+        refusal = f"angles has {names[i]}, which makes an error of 2π in it count as none. But"
+        if names[i].unit.lower() not in ("", "-", "1", "rad", "radian", "radians"):
+            raise PlantError(
+                f"{refusal} its unit is {names[i].unit}. Write that state in rad, or leave it out."
+            )
+        x, u = box.samples(16)
+        turned = x + 2 * np.pi * np.outer(np.resize([1, -1], len(x)), np.arange(len(names)) == i)
+        here, again, there = (np.array([*map(motion, rows, u)]) for rows in (x, x, turned))
+        allowed = 1e-3 * np.fmax.reduce(np.abs(here)) + 1e-9 * box.scale
+        differs = (np.abs(there - here) > allowed) & (here == again).all(axis=0)  # noise aside
+        if differs[box.excess(turned.T) <= 0].any():
+            raise PlantError(
+                f"{refusal} the dynamics differ after that turn. Write the state in rad, or leave "
+                "it out if the turns matter, as with a spring or a cable."
+            )
+
+
 def drift(dynamics: Dynamics, x: np.ndarray, u: np.ndarray, angles: Sequence[int]) -> np.ndarray:
     """How far each state moves in a sample, or zero if that is no more than rounding."""
     end, failed = dynamics.advance(x, u)

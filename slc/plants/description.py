@@ -25,6 +25,8 @@ class Description:
     goal: np.ndarray | None = None
     goal_action: np.ndarray | None = None
     """The action that the cost counts from. With a parameter changed, it may not hold the goal."""
+    is_timed: bool = False
+    """Whether the dynamics depend on the time. The goal is then no equilibrium."""
     start_low: np.ndarray | None = None
     start_high: np.ndarray | None = None
     limits: tuple[np.ndarray, np.ndarray] | None = None

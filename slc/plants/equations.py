@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 
 from slc.errors import PlantError
 from slc.models.dynamics import Dynamics, returned
-from slc.models.linearisation import curvature, holding_action, turning_states
+from slc.models.linearisation import curvature, holding_action, require_whole_turns, turning_states
 from slc.models.model import Model
 from slc.models.servo import ServoModel
 from slc.models.signals import listed, numbered
@@ -135,6 +135,7 @@ class Plant(RegulatedPlant):
         self._adopt(parameters)
         if cost is not None:
             arguments.require_arguments("cost", cost, {})
+        require_whole_turns(self._called_directly(), self.angles, self.states)
         if equilibrium_action is not None:
             self.equilibrium_action = vector("equilibrium_action", equilibrium_action, m)
         if self.discrete and self.equilibrium.any():
@@ -178,6 +179,9 @@ class Plant(RegulatedPlant):
 
     def describe(self) -> Description:
         known = super().describe()
+        if self._make_dynamics().depends_on_time and not self._why_no_aim():
+            action = self.equilibrium_action
+            known = replace(known, goal=self.equilibrium, goal_action=action, is_timed=True)
         if self._declared is None:
             return known
         servo = self._servo()
@@ -352,6 +356,10 @@ class Plant(RegulatedPlant):
     def _why_no_goal(self) -> str:
         if self._make_dynamics().depends_on_time:
             return "This plant's dynamics depend on the time t, so it has no equilibrium."
+        return self._why_no_aim()
+
+    def _why_no_aim(self) -> str:
+        """Empty if `equilibrium` is where the user wants the plant, whether or not it can stay."""
         if self._told_the_goal or self.equilibrium.any():
             return ""
         x, u, scale = self.equilibrium, self.equilibrium_action, self.envelope().scale

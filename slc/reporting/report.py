@@ -3,6 +3,7 @@
 import os
 import platform
 from collections.abc import Sequence
+from contextlib import closing
 from datetime import UTC, datetime
 from importlib import metadata, resources
 from pathlib import Path
@@ -10,11 +11,9 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
-from slc.agents.agent import Agent
 from slc.agents.loading import load
 from slc.agents.result import Run
 from slc.algos.fields import NonNegative, Whole, valid
-from slc.algos.networks import is_silent
 from slc.analysis.attraction import Points
 from slc.analysis.controller import Controllable
 from slc.analysis.criteria import criteria_from
@@ -23,12 +22,12 @@ from slc.analysis.ledger import criteria_of
 from slc.analysis.margins import KINDS
 from slc.errors import SettingsError
 from slc.ownership import replaceable, write_sealed
-from slc.plants.regulation import Lqr
 from slc.reporting.evidence import Dossier, Request, gather
 from slc.reporting.pictures import images_of
 from slc.reporting.scope import span
-from slc.runs.config import stored_settings
+from slc.runs.config import read_config, stored_settings
 from slc.runs.folder import runs_within
+from slc.runs.plant_sample import read_sample, same_behaviour, take_sample
 
 MAX_RUNS = 12
 _PACKAGES = ("slc-rl", "numpy", "scipy", "gymnasium", "control")
@@ -72,7 +71,7 @@ def report(
     listed: list[Any] = list(folders) if is_several else [folders]  # type: ignore[arg-type]
     listed = [one.dir if isinstance(one, Run) else one for one in listed]
     places = [Path(one).expanduser() for one in listed if isinstance(one, str | Path)]
-    paths = runs_within(places, MAX_RUNS)
+    paths = runs_within(places, MAX_RUNS, lambda run: _has_its_plant(run, env))
     others = [one for one in listed if not isinstance(one, str | Path)]
     if not 1 <= (count := len(paths) + len(others)) <= MAX_RUNS:
         raise SettingsError(f"A report takes 1 to {MAX_RUNS} runs, not {count}.")
@@ -94,8 +93,8 @@ def report(
     runs = zip(agents, paths, asked, strict=True)
     dossiers = [gather(agent, None, path, own, request) for agent, path, own in runs]
     dossiers += [gather(one, env, None, criteria_from(criteria), request) for one in others]
-    names = _names(paths) + [_name_of(one) for one in others]
-    page = _render(names, [_kind_of(one) for one in (*agents, *others)], dossiers, request)
+    names = _names(paths) + [dossier.controller.name for dossier in dossiers[len(paths) :]]
+    page = _render(names, dossiers, request)
     write_sealed(target, page.encode(errors="replace"), "html")
     return target
 
@@ -108,33 +107,27 @@ def _names(paths: list[Path]) -> list[str]:
     return [str(path.relative_to(os.path.commonpath(whole))) for path in whole]
 
 
-def _name_of(given: Controllable) -> str:
-    if isinstance(given, Agent):
-        return given.config.algorithm.name
-    name = "LQR" if isinstance(given, Lqr) else getattr(given, "__name__", type(given).__name__)
-    return str(name).replace("<lambda>", "function")
+def _has_its_plant(run: Path, env: Any) -> bool:
+    """Whether the plant still behaves as it did when the run was judged."""
+    source, stored = read_config(run).plant_source(env), read_sample(run)
+    with closing(source.make()) as plant:
+        return stored is None or same_behaviour(stored, take_sample(source, plant))
 
 
-def _kind_of(given: Controllable) -> str:
-    if not isinstance(given, Agent):
-        return "the LQR of the linearised plant" if isinstance(given, Lqr) else "Python code"
-    algorithm = given.config.algorithm.name
-    if given.regulator is None:
-        return f"a network, trained with {algorithm}"
-    if is_silent(given.weights):
-        return f"the LQR alone, which {algorithm} did not improve on"
-    return f"the LQR, with a correction trained with {algorithm}"
-
-
-def _render(names: list[str], kinds: list[str], dossiers: list[Dossier], request: Request) -> str:
+def _render(names: list[str], dossiers: list[Dossier], request: Request) -> str:
     import jinja2  # slow to import
 
     environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined)
     environment.filters |= {"span": span}
     source = resources.files("slc.reporting").joinpath("report.html").read_text(encoding="utf-8")
     runs = [
-        {"name": name, "kind": kind, **vars(dossier), "images": images_of(dossier)}
-        for name, kind, dossier in zip(names, kinds, dossiers, strict=True)
+        {
+            "name": name,
+            "kind": dossier.controller.kind,
+            **vars(dossier),
+            "images": images_of(dossier),
+        }
+        for name, dossier in zip(names, dossiers, strict=True)
     ]
     versions = [f"{name.removesuffix('-rl')} {metadata.version(name)}" for name in _PACKAGES]
     return environment.from_string(source).render(

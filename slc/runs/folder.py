@@ -6,7 +6,8 @@ import re
 import time
 import unicodedata
 import warnings
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -33,21 +34,45 @@ def safe_name(text: str) -> str:
     return re.sub(r"[^\w.=+-]+", "_", composed).strip("._-")[:60] or "run"
 
 
-def runs_in(folder: Path) -> list[Path]:
+def runs_in(folder: Path, is_current: Callable[[Path], bool]) -> list[Path]:
     """The runs of a sweep or of one of its variants, by variant and seed. Else just the folder."""
     if (folder / CONFIG).exists():
         return [folder]
     configs = [*folder.glob(f"seed_*/{CONFIG}"), *folder.glob(f"*/seed_*/{CONFIG}")]
-    runs = (config.parent for config in configs)
+    runs = [config.parent for config in configs]
+    stale = _superseded({run.parent: run for run in runs}, is_current)
+    if stale:
+        names = ", ".join(sorted(path.name for path in stale))
+        warnings.warn(f"The plant has changed since {names}, so those are left out.", stacklevel=4)
+    runs = [run for run in runs if run.parent not in stale]
     return sorted(runs, key=lambda run: (run.parent, len(run.name), run.name)) or [folder]
 
 
-def runs_within(folders: Sequence[Path], limit: int) -> list[Path]:
-    """The runs of these folders. Past the limit, each variant of a sweep gives its first seeds."""
+def _superseded(variants: dict[Path, Path], is_current: Callable[[Path], bool]) -> set[Path]:
+    """Given a run of each. Of one variant's folders, the newest that is of today's plant stands."""
+    versions: dict[str, dict[int, Path]] = defaultdict(dict)
+    for path in variants:
+        if name := re.fullmatch(VARIANT_FOLDER, path.name):
+            versions[name["mark"]][int(name["plant"] or 1)] = path
+    stale = set()
+    for paths in (paths for paths in versions.values() if len(paths) > 1):
+        newest_first = [path for _, path in sorted(paths.items(), reverse=True)]
+        stands = next((p for p in newest_first if is_current(variants[p])), newest_first[0])
+        stale |= set(newest_first) - {stands}
+    return stale
+
+
+def runs_within(
+    folders: Sequence[Path], limit: int, is_current: Callable[[Path], bool] = lambda _: True
+) -> list[Path]:
+    """The runs of these folders. Past the limit, each variant of a sweep gives its first seeds.
+
+    `is_current` says whether a run's plant still behaves as it did.
+    """
     variants = [
         list(seeds)
         for folder in folders
-        for _, seeds in itertools.groupby(runs_in(folder), lambda run: run.parent)
+        for _, seeds in itertools.groupby(runs_in(folder, is_current), lambda run: run.parent)
     ]
     total = sum(map(len, variants))
     if total <= limit or len(variants) > limit:

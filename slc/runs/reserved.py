@@ -8,7 +8,7 @@ from slc.runs.checkpoint import STATE
 from slc.runs.config import CONFIG
 
 _OWN = re.compile(
-    r"[^/]*\.(json|csv|npz)|error\.txt|checkpoint_replay(/.*)?"
+    r"[^/]*\.(json|csv|npz)|error\.txt|saves\.sha256|checkpoint_replay(/.*)?"
     r"|(previous_)?(torch_save/model_state\.pt|tf2_save(/(variables/.*|[^/]*\.(pb|h5)))?)",
     re.IGNORECASE,
 )

@@ -94,7 +94,7 @@ def _holding_law(plant: AdaptedPlant) -> Regulator | None:
     except NoModelError:
         return None
     known = plant.model or plant.description
-    if known.goal is None or known.goal_action is None:
+    if known.goal is None or known.goal_action is None or plant.description.is_timed:
         return None
     gain = np.zeros((len(known.goal_action), len(known.goal)))
     bounds = plant.fit.low, plant.fit.high

@@ -389,3 +389,47 @@ def test_random_linear_loops_against_their_eigenvalues_and_resting_points():
         assert counts[form, "unstable", "stable"] == counts[form, "offset", "stable"] == 0
         assert sound[2] == 0
         assert sound[0] >= 0.95 * sum(sound) > 150
+
+
+def two_tanks(load, **keywords):
+    """The second level has no weight in the cost."""
+    shape = {"dt": 0.1, "max_steps": 40, "states": ["p", "h"], "Q": [1, 0]}
+    shape |= {"action_bounds": ([-9, -9], [9, 9])}
+    return plant_of(lambda t, x, u: [u[0] + load(t), u[1]], [1, 1], **shape | keywords)
+
+
+@pytest.mark.parametrize("load", [lambda t: 0.1 * (1 < t < 2), lambda t: 0.1 * np.exp(-2 * t)])
+def test_a_plant_that_uses_the_time_is_judged_on_its_states(load):
+    plant = two_tanks(load)
+    assert slc.check_stability(lambda x: -3 * x, plant, settling_time={"h": 2}, **FEW).stable
+    parked = slc.check_stability(lambda x: -3 * (x - [0, 0.5]), plant, **FEW)
+    assert parked.verdict == "not stable"
+    assert parked.offset["h"] == pytest.approx(0.5, abs=1e-3)
+
+
+def test_a_bounded_response_to_a_sine_is_an_oscillation():
+    plant = two_tanks(lambda t: 0.5 * np.sin(t), max_steps=100)
+    result = slc.check_stability(lambda x: -3 * x, plant, **FEW)
+    assert (result.faults["oscillating"], result.faults["drifting"]) == (8, 0)
+    limits = {"ripple": {"p": 0.4}, "steady_state_error": {"p": 0.2}}
+    assert slc.check_stability(lambda x: -3 * x, plant, **FEW | limits).stable
+
+
+@pytest.mark.parametrize(
+    ("dynamics", "name", "reason"),
+    [
+        (lambda x, u: u, "a [deg]", "its unit is deg"),
+        (lambda x, u: u, "a [rev]", "its unit is rev"),
+        (lambda x, u: u + np.sin(np.radians(x)), "a", "differ after that turn"),
+        (lambda x, u: u - 0.1 * x, "a [rad]", "differ after that turn"),
+    ],
+)
+def test_an_angle_whose_turn_is_not_two_pi_is_refused(dynamics, name, reason):
+    with pytest.raises(slc.SlcError, match=reason):
+        plant_of(dynamics, states=[name], angles=["a"])()
+
+
+def test_a_bare_overshoot_that_fails_on_a_speed_says_what_to_do():
+    plant = plant_of(lambda x, u: [x[1], u[0]], [1, 1], 9, dt=0.1, states=["p", "v"])
+    result = slc.check_stability(lambda x: -2 * x[:1] - 4 * x[1:], plant, overshoot="10%")
+    assert "Name those that you mean, as in p=10%" in " ".join(result.reasons)

@@ -8,6 +8,7 @@ import pytest
 from click.testing import CliRunner
 
 import slc
+from slc.analysis.criteria import criteria_from
 from slc.cli import main
 from slc.runs.printing import SPELL_OUT
 from tests.short_runs import short_run
@@ -83,3 +84,33 @@ def test_greek_is_spelled_out_where_the_output_cannot_hold_it():
             command, capture_output=True, env=env | {"PYTHONIOENCODING": "cp1252"}
         )
         assert (done.stderr, word in done.stdout) == (b"", True)
+
+
+def test_repeated_mappings_are_merged_and_other_repeats_are_refused(asked):
+    twice = "--env-kwargs", "{a: 1}", "--env_kwargs={b: [2, 3]}", "--seed", "1", "--seed", "1"
+    assert asked(*twice)[1]["env_kwargs"] == {"a": 1, "b": [2, 3]}
+    assert "Duplicate key a" in asked("--env-kwargs", "{a: 1}", "--env-kwargs", "{a: 2}")
+    assert "--seed is given more than once" in asked("--seed", "1", "--seed", "2")
+    assert "--quiet is given more than once" in asked("--quiet", "--quiet", "false")
+
+
+@pytest.mark.parametrize(
+    ("texts", "meant"),
+    [
+        (["pos=0.1", "vel=99"], "{'pos': 0.1, 'vel': 99.0} 0.05"),
+        (["5", "{vel: 99}"], "{'each': 5.0, 'vel': 99.0} 0.05"),
+        (["pos=0.1", "pos=99"], "pos has two limits"),
+        (["0.1", "99"], "more than once"),
+        (["pos=0.1 vel=99"], "put a comma between"),
+    ],
+)
+def test_no_limit_on_a_signal_is_dropped(monkeypatch, texts, meant):
+    def read(_, episodes, seed, **keywords):
+        criteria = criteria_from(keywords)
+        return f"{criteria.settling_time} {criteria.max_failure_rate}"
+
+    monkeypatch.setattr(slc, "report", read)
+    flags = [f"--settling-time={text}" for text in texts]
+    assert (
+        meant in CliRunner().invoke(main, ["report", "r", "--max-failure-rate=5%", *flags]).output
+    )

@@ -243,3 +243,11 @@ def test_criteria_make_a_variant_only_where_they_end_the_training():
     assert folder(strict + "until: stable") != folder("until: stable")
     (run,) = planned(strict, criteria={"confidence": "0.9"})
     assert run.variant.criteria == {"max_failure_rate": 0.01, "confidence": 0.9}
+
+
+@pytest.mark.parametrize("limit", ["settling_time", "ripple", "steady_state_error", "overshoot"])
+def test_a_dry_run_finds_a_misspelt_signal(limit):
+    experiment = {"algo": "latc", "env": "slc/CartPoleCost-v1"}
+    sweep(experiment | {"criteria": {limit: {"x": 1}}}, dry_run=True)
+    with pytest.raises(SlcError, match=f"Bad criteria.*signal in {limit}.*xx"):
+        sweep(experiment | {"criteria": {limit: {"xx": 1}}}, dry_run=True)

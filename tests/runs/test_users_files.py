@@ -161,3 +161,26 @@ def test_a_sweeps_folder_stands_for_its_runs_and_every_variant_is_shown():
     assert runs_within([Path("s/b")], 6) == [*map(Path, everything[3:])]
     with pytest.warns(UserWarning, match="first 2 seed"):
         assert [run.name for run in runs_within([Path("s")], 5)] == ["seed_1", "seed_2"] * 2
+
+
+def test_a_model_that_slc_did_not_write_is_kept_through_a_resume():
+    short_run(backend="pytorch", out="run")
+    put("run/torch_save/model_state.pt", "run/previous_tf2_save/saved_model.pb")
+    with pytest.warns(UserWarning, match="kept in torch_save_kept"):
+        slc.resume("run", 300)
+    backup = Path(shutil.copytree("run/torch_save", "run/previous_torch_save"), "model_state.pt")
+    copied = backup.read_bytes()
+    with pytest.warns(UserWarning, match="kept in previous_torch_save_kept"):
+        slc.resume("run", 400)
+    assert Path("run/previous_torch_save_kept/model_state.pt").read_bytes() == copied
+    assert Path("run/torch_save_kept/model_state.pt").read_text() == "mine"
+    assert Path("run/previous_tf2_save/saved_model.pb").read_text() == "mine"
+
+
+@pytest.mark.parametrize(("current", "stands"), [("", ".10"), (".2", ".2")])
+def test_runs_that_a_changed_plant_superseded_are_left_out(current, stands):
+    names = ["a=1-0123456789", "a-0123456789.2", "a-0123456789.10", "b-abcdef0123"]
+    put(*(f"s/{name}/seed_0/config.json" for name in names))
+    with pytest.warns(UserWarning, match="a=1-0123456789, so those are left out"):
+        runs = runs_within([Path("s")], 6, lambda run: run.parent.name.endswith(current))
+    assert [run.parent.name for run in runs] == [f"a-0123456789{stands}", "b-abcdef0123"]
