@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from slc.agents.agent import Agent
 from slc.agents.loading import load
 from slc.agents.result import Run
 from slc.algos.controller import ControlLaw
@@ -127,7 +126,6 @@ def subject_of(given: Provable, env: Any, **case: Any) -> Subject:
                 f"{plant.name} has no goal to converge to: no action within its bounds is known "
                 "to hold it at one state."
             )
-    folder = given.folder if isinstance(given, Agent) else None
     named = None if controller.config is None else controller.config.env
     own = named is None or controller.source(env).id == named
-    return Subject(model, law, lqr, folder, own and is_nominal, whole)
+    return Subject(model, law, lqr, controller.folder, own and is_nominal, whole)
