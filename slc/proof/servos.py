@@ -97,7 +97,8 @@ def loop_model(servo: ServoModel, law: Servo, case: Mapping[str, Any]) -> LoopMo
         *(goal, view.on_columns(goal[:, None])[-m:, 0], ()),
         *(servo.states + numbered("memory", len(kept)), servo.inputs, kept),
         f"The loop includes the controller's memory, from its reset. This holds for {named} only, "
-        f"and without noise. The plant's sample is {method}.",
+        f"and without noise. The plant's sample is {method}, and no error of integration is "
+        "bounded.",
     )
 
 
@@ -109,6 +110,11 @@ def _require_provable(servo: ServoModel, estimator: Estimator) -> None:
             "This plant is nonlinear and its state is estimated, so the controller's memory holds "
             "the covariance of an extended Kalman filter. Proofs do not cover that. They cover "
             "linear plants, and those whose whole state is measured. Use slc.check_stability."
+        )
+    if servo.model.motion.sticking:
+        raise ProofError(
+            "This plant can stick at a jump in its equations, as under dry friction, and proofs do "
+            "not cover sticking. Use slc.check_stability."
         )
     fits = (box.action_low <= estimator.low).all() and (estimator.high <= box.action_high).all()
     if spec.max_change is not None:
