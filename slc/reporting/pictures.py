@@ -64,7 +64,8 @@ def images_of(dossier: Dossier) -> dict[str, Any]:
                 repr(region), partial(figures.draw_region, region=region), 3.3
             )
         if not isinstance(proof, str) and not proof.proved and proof.share + proof.failed > 0:
-            images["proof"] = _image("The proved set", proof.draw, 3.6)
+            states = None if isinstance(region, str) else region.axes
+            images["proof"] = _image("The proved set", partial(proof.draw, states=states), 3.6)
     return images
 
 

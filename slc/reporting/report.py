@@ -94,6 +94,7 @@ def report(
     dossiers = [gather(agent, None, path, own, request) for agent, path, own in runs]
     dossiers += [gather(one, env, None, criteria_from(criteria), request) for one in others]
     names = _names(paths) + [dossier.controller.name for dossier in dossiers[len(paths) :]]
+    names = [f"{name} {i + 1}" if names.count(name) > 1 else name for i, name in enumerate(names)]
     page = _render(names, dossiers, request)
     write_sealed(target, page.encode(errors="replace"), "html")
     return target
