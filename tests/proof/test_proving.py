@@ -114,7 +114,7 @@ def test_bad_arguments_are_named(keywords, words):
 def test_what_cannot_be_proved_about_is_refused():
     with pytest.raises(ProofError, match="built-in networks"):
         slc.prove(lambda x: -x[:1], ball_on_beam)
-    with pytest.raises(ProofError, match="a delay"):
+    with pytest.raises(ProofError, match="an actuator of its own"):
         slc.prove(feedback(1), scalar(lambda x, u: x + u, delay=1))
     weakened = gym.wrappers.TransformAction(ball_on_beam(), lambda u: u / 2, None)
     with pytest.raises(PlantError, match="A proof needs the equations"):

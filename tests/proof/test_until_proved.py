@@ -52,8 +52,12 @@ def test_another_algorithm_stops_at_its_first_proved_epoch(tmp_path):
 
 
 def test_what_cannot_be_proved_is_refused_before_training(tmp_path):
-    with pytest.raises(ProofError):
-        train(lambda: scalar(lambda x, u: x + u, delay=1), tmp_path / "run")
+    def wide():
+        box = {"action_bounds": (-1, 1), "start_bounds": (-np.ones(25), np.ones(25))}
+        return slc.Plant(lambda x, u: x / 2 + u[0], discrete=True, dt=1, Q=[1] * 25, R=[1], **box)
+
+    with pytest.raises(ProofError, match="25 states"):
+        train(wide, tmp_path / "run")
     assert not (tmp_path / "run").exists()
 
 
