@@ -1,7 +1,8 @@
 """The stability check: from the judged episodes to a verdict, with its reasons."""
 
+import dataclasses
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -21,8 +22,9 @@ from slc.analysis.outcomes import HIDDEN_MEMORY, Outcomes, equilibrium_of, judge
 from slc.analysis.reasons import duration, named, story
 from slc.analysis.setpoints import worst_case
 from slc.analysis.verdict import NOT_SHOWN, NOT_STABLE, STABLE, Finding, Stability
+from slc.models.signals import listed
 from slc.plants.habits import about_its_end
-from slc.training.episodes import PlainController
+from slc.training.episodes import PlainController, Start
 
 
 def check_stability(
@@ -95,6 +97,29 @@ def weigh(bench: Bench, outcomes: Outcomes, lyapunov: Any = None) -> Stability:
         alpha3_bound=fall.bound,
         closed_loop=outcomes.equilibrium.closed if outcomes.equilibrium else None,
         obstacle=outcomes.obstacle,
+    )
+
+
+def with_suspects(bench: Bench, stability: Stability, states: Sequence[np.ndarray]) -> Stability:
+    """A proof or a grid may find failing starts that the check missed. Those count too."""
+    about, simulation = bench.plant.description, bench.simulation
+    if stability.verdict == NOT_STABLE or simulation is None or simulation.has_its_own_reset:
+        return stability
+    inside = [x for x in states if ((about.start_low <= x) & (x <= about.start_high)).all()]
+    if not inside:
+        return stability
+    outcomes = judge(bench, [Start(0, {"state": state}) for state in inside])
+    if not (rows := np.flatnonzero(outcomes.endings.among(*FAILURES)).tolist()):
+        return stability
+    text = (
+        "The proof or the region of attraction found a start within the start box that fails. "
+        f"From {listed(about.states, inside[rows[-1]])}: {story(bench, outcomes, rows[-1])[0]}."
+    )
+    found = Finding(NOT_STABLE if bench.criteria.max_failure_rate is None else None, text)
+    return dataclasses.replace(
+        stability,
+        findings=[found, *stability.findings],
+        failed_starts=[*stability.failed_starts, *(outcomes.starts[row] for row in rows)],
     )
 
 

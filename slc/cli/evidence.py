@@ -8,10 +8,13 @@ from typing import Any
 import click
 
 import slc
+from slc.analysis.bench import bench_for
 from slc.analysis.criteria import Criteria
 from slc.analysis.ledger import criteria_of
+from slc.analysis.stability import with_suspects
 from slc.analysis.verdict import plain
 from slc.cli.flags import F, env_option, folder_argument, given, phi_option
+from slc.proof.proving import stored_proof
 
 NOT_STABLE_EXIT = 3
 """Apart from 1 and 2, which stand for an error and for wrong usage."""
@@ -48,6 +51,9 @@ def check(folder: Path, env: str | None, phi: str | None, as_json: bool, **flags
     """Check that a run's controller is stable. Exits with 3 unless the evidence shows it."""
     agent, keywords = slc.load(folder, env=env, phi=phi), criteria_of(folder) | given(flags)
     stability = slc.check_stability(agent, **keywords)
+    if (proof := stored_proof(agent)) is not None and proof.counterexample is not None:
+        with bench_for(agent, None, 1, stability.criteria) as bench:
+            stability = with_suspects(bench, stability, [proof.counterexample])
     for name in ("lyapunov", "band"):  # step_response has a band of its own, for settling
         keywords.pop(name, None)
     response = slc.step_response(agent, **keywords | {"episodes": min(stability.episodes, 20)})

@@ -14,16 +14,13 @@ from slc.analysis.controller import Controllable, Controller, as_controller
 from slc.analysis.criteria import Criteria
 from slc.analysis.magnitudes import DISTURBANCES, plan
 from slc.analysis.margins import Margins, margins_on
-from slc.analysis.motion import FAILURES
 from slc.analysis.outcomes import Outcomes, judge
-from slc.analysis.reasons import story
 from slc.analysis.response import Response, measure, responses, steps_to_rest
 from slc.analysis.robustness import Robustness, run_sweep
-from slc.analysis.stability import weigh
-from slc.analysis.verdict import NOT_STABLE, Finding, Stability
+from slc.analysis.stability import weigh, with_suspects
+from slc.analysis.verdict import Stability
 from slc.deployment.c_export import controller_hash
 from slc.errors import SlcError
-from slc.models.signals import listed
 from slc.plants.regulation import Lqr
 from slc.proof.proving import search, stored_proof
 from slc.proof.result import Proof
@@ -31,7 +28,6 @@ from slc.proof.subject import subject_of
 from slc.reporting import scope
 from slc.reporting.traces import Peak, Traces, peaks, traces
 from slc.runs.progress import as_columns, read_progress
-from slc.training.episodes import Start
 
 T = TypeVar("T")
 _RESPONSE_EPISODES, _GOOD_TRACES, _BAD_TRACES = 20, 4, 2
@@ -134,37 +130,16 @@ def _headline(
     bench: Bench, outcomes: Outcomes, proof: Proof | str, lyapunov: Any, region: Region | str = ""
 ) -> Headline:
     law, drawn, stability = bench.controller.law, outcomes.drawn, weigh(bench, outcomes, lyapunov)
-    if stability.verdict != NOT_STABLE:
-        findings = [*_other_failures(bench, proof, region), *stability.findings]
-        stability = dataclasses.replace(stability, findings=findings)
+    suspects = [] if isinstance(region, str) else list(region.states[~region.attracted])
+    if not isinstance(proof, str) and proof.counterexample is not None:
+        suspects.append(proof.counterexample)
     return Headline(
-        stability,
+        with_suspects(bench, stability, suspects),
         proof,
         _or_why_not(margins_on, bench),
         np.nan if outcomes.crashed[drawn].any() else float(outcomes.total_cost[drawn].mean()),
         None if law is None else controller_hash(law, bench.plant.obs_size),
     )
-
-
-def _other_failures(bench: Bench, proof: Proof | str, region: Region | str) -> list[Finding]:
-    """The proof and the grid may find failing starts that the check missed. Those count too."""
-    about = bench.plant.description
-    states = [] if isinstance(region, str) else list(region.states[~region.attracted])
-    if not isinstance(proof, str) and proof.counterexample is not None:
-        states.append(proof.counterexample)
-    if bench.simulation is None or bench.simulation.has_its_own_reset:
-        return []
-    inside = [x for x in states if ((about.start_low <= x) & (x <= about.start_high)).all()]
-    if not inside:
-        return []
-    outcomes = judge(bench, [Start(0, {"state": state}) for state in inside])
-    for row in np.flatnonzero(outcomes.endings.among(*FAILURES))[-1:].tolist():
-        text = (
-            "The proof or the region of attraction found a start within the start box that fails. "
-            f"From {listed(about.states, list(inside[row]))}: {story(bench, outcomes, row)[0]}."
-        )
-        return [Finding(NOT_STABLE if bench.criteria.max_failure_rate is None else None, text)]
-    return []
 
 
 def _of_the_lqr(bench: Bench, outcomes: Outcomes, own: Headline) -> Headline | None:

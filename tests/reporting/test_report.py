@@ -4,9 +4,11 @@ import base64
 import json
 from html.parser import HTMLParser
 from pathlib import Path
+from types import SimpleNamespace
 from xml.etree import ElementTree
 
 import gymnasium as gym
+import numpy as np
 import pytest
 from click.testing import CliRunner
 
@@ -225,3 +227,18 @@ def test_a_servos_report_states_what_it_declares_and_shows_true_values():
     peaks = next(row for row in page.rows if row[0] == "flow [l/s]" and len(row) == 6)
     assert 7 < float(peaks[1]) <= 8 < 14 <= float(peaks[2]) < 15
     assert "Parameter load: survives from -2 to 2" in page.text
+
+
+def test_check_replays_the_counterexample_of_a_stored_proof(monkeypatch):
+    def trapped(x, u):
+        return np.where(abs(x - 0.3) < 1e-6, x, 0.5 * x + 0 * u)
+
+    box = {"action_bounds": (-1, 1), "start_bounds": (-1, 1), "Q": 1, "R": 1, "max_steps": 20}
+    plant = slc.Plant(trapped, dt=1, discrete=True, **box)
+    monkeypatch.setattr(slc, "load", lambda *_, **__: plant.lqr())
+    assert command("check", "run").exit_code == 0
+    proof = SimpleNamespace(counterexample=np.array([0.3]))
+    monkeypatch.setattr("slc.cli.evidence.stored_proof", lambda _: proof)
+    result = command("check", "run", "--json")
+    assert result.exit_code == 3
+    assert json.loads(result.stdout)["failed_starts"][0]["options"] == {"state": [0.3]}
