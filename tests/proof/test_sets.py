@@ -89,6 +89,23 @@ def test_a_followed_set_holds_each_start_at_its_own_unknowns(make, law, centre, 
         ).success
 
 
+@pytest.mark.parametrize("pole", [0.95, -0.95])
+def test_every_error_of_the_action_is_carried_on_in_full(pole):
+    """A line misses u = x₀² on [-1, 1] by ½ in each sample, and the plant adds those up."""
+    box = {"action_bounds": (-6, 6), "start_bounds": ([-1, -1], [1, 1])}
+    plant = slc.Plant(
+        lambda x, u: [x[0], pole * x[1] + u[0]], discrete=True, dt=1, Q=[1, 1], R=[1], **box
+    )
+
+    def law(memory, x, xp):
+        return memory, xp.square(x[:, :1])
+
+    loop = Loop(model_of(plant), law, np.array([[1, -0.5], [0.7, 1]]))
+    _, generators, _ = followed(loop, np.array([-1.0, 0]), np.array([1.0, 0]), 3)
+    least = 0.5 * (1 - 0.95**30) / 0.05
+    assert least <= np.abs(generators[1, 2:]).sum() < 1.001 * least
+
+
 def test_the_gain_bounds_every_matrix_between_the_two():
     rng = np.random.default_rng(0)
     for n in (1, 2, 5):
