@@ -134,7 +134,7 @@ def _of_agent(agent: Agent) -> Controller:
     if config.estimator and agent.law:
         return Controller(agent.law, agent.law, None, agent.env, config, None, _OF_A_VIEW)
     if config.settings.is_lyapunov:
-        candidate = Candidate("the critic L", agent.flat_value)
+        candidate = Candidate(f"the critic {config.algorithm.critics[0]}", agent.flat_value)
     elif agent.prior is not None:
         candidate = Candidate("Φ", agent.prior)
     elif config.algorithm.has_prior:

@@ -183,7 +183,7 @@ def _faults(bench: Bench, outcomes: Outcomes) -> list[Finding]:
             worst = endings.worst(kind)
             clause, advice = story(bench, outcomes, worst)
             text = f"From {named(bench, outcomes.starts[worst])}: {clause}."
-            text += f" {len(rows)} starts end in this way." * (len(rows) > 1)
+            text += f" {len(rows)} of all the starts tried end in this way." * (len(rows) > 1)
             findings.append(Finding(None, f"{text} {advice}".strip()))
     return findings
 
@@ -225,7 +225,9 @@ def _what_remains(bench: Bench, outcomes: Outcomes) -> list[Finding]:
             f"The reference moves. The largest mean error is {largest(endings.rest, errors)}."
         )
     elif errors.any():
-        texts.append(f"The largest final error is {largest(endings.rest, errors)}.")
+        texts.append(
+            f"The largest final error of those that end well is {largest(endings.rest, errors)}."
+        )
     if target.aimed[-1]:
         final, allowed = endings.rest[good, -1].mean(), target.cost_tolerance
         rest = ", and noise or a moving reference explains the rest" * bool(final > allowed)

@@ -18,9 +18,20 @@ _CORES: dict[str | None, str] = {
 }
 
 
-def trial_text(trial: Trial) -> str:
-    text = f"cost {trial.cost.mean():.5g}, {trial.home.mean():.1%} home"
-    return text + f", {trial.failed.mean():.1%} ended early" * bool(trial.failed.any())
+def comparison_text(ours: Trial, bare: Trial, name: str) -> str:
+    """Costs compare only on starts that both finish, since a failure cuts its sum short."""
+
+    def outcome(trial: Trial) -> str:
+        failed = f" and {trial.failed.mean():.1%} fail" * bool(trial.failed.any())
+        return f"{trial.home.mean():.1%} come home{failed}"
+
+    text = f"Of {len(ours.cost)} starts, {outcome(ours)}; with the {name} alone, {outcome(bare)}."
+    both = ~(ours.failed | bare.failed)
+    if not both.any():
+        return text
+    where = "" if both.all() else f" On the {both.sum()} that neither fails, the"
+    costs = f"is {ours.cost[both].mean():.5g}, against {bare.cost[both].mean():.5g}"
+    return f"{text}{where or ' The'} mean cost {costs}."
 
 
 def score_text(row: Row, config: Config) -> str:
@@ -103,10 +114,13 @@ class Display:
             which = "last policy" if kept is rows[-1] else f"policy of epoch {kept_epoch}"
             self.say(f"Kept the {which}: {score_text(kept, self.config)}.")
         if compared is not None:
-            policy, bare = map(trial_text, compared)
             name = "LQR" if self.config.settings.core == "lqr" else "goal's action"
             if not kept_epoch:
-                first = "policy that the run began with" if policy != bare else f"bare {name}"
-                self.say(f"Kept the {first}: no learned policy was clearly better.")
-            self.say(f"On {len(compared[0].cost)} starts: {policy}. The {name} alone: {bare}.")
+                is_bare = (compared[0].cost == compared[1].cost).all()
+                first = f"bare {name}" if is_bare else "policy that the run began with"
+                self.say(
+                    f"Kept the {first}: no learned policy cost clearly less and brought as many "
+                    "starts home." + " More steps may find one." * (not compared[0].home.all())
+                )
+            self.say(comparison_text(*compared, name))
         self.say(f"Run folder: {folder}")

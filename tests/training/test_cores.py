@@ -14,6 +14,8 @@ from benchmarks.plants import dc_motor
 from slc.backends import backend_part
 from slc.errors import Interrupted, PlantError, SettingsError
 from slc.registry import REGISTRY
+from slc.runs.display import comparison_text
+from slc.training.homecoming import Trial
 from tests.algos.steps import array
 from tests.lopsided import Lopsided
 from tests.short_runs import short_run
@@ -146,3 +148,12 @@ def test_a_cost_that_does_not_ask_for_the_default_goal_gets_no_core(cost):
     box = {"action_bounds": (-5, 5), "start_bounds": (-1, 1)}
     run = short_run(env=lambda: slc.Plant(lambda x, u: u - x, dt=0.1, cost=cost, **box), steps=1)
     assert run.agent.config.core is None
+
+
+def test_the_summary_compares_costs_only_where_neither_fails():
+    ours = Trial(np.array([2.0, 90.0]), np.array([False, False]), np.array([True, True]))
+    bare = Trial(np.array([3.0, 1.0]), np.array([False, True]), np.array([True, False]))
+    assert comparison_text(ours, bare, "LQR") == (
+        "Of 2 starts, 100.0% come home; with the LQR alone, 50.0% come home and 50.0% fail. "
+        "On the 1 that neither fails, the mean cost is 2, against 3."
+    )
