@@ -65,7 +65,7 @@ def test_all_weights_agree_after_fifty_updates(any_algo):
     for state in states:
         assert state.keys() == expected.keys()
         for name, value in state.items():
-            assert_close(value, expected[name], 3e-4 if name.endswith("_m") else 1e-4, name)
+            assert_close(value, expected[name], 1e-4, name)
 
 
 def test_one_seed_gives_the_same_run(any_algo, monkeypatch):

@@ -90,7 +90,9 @@ class MlacUpdate:
         def objective(actor: Array, critic: Array) -> tuple[Array, Arrays]:
             weights = networks.weights("actor", actor, xp)
             choice = networks.mean(weights, obs, xp)
-            choice = xp.minimum(xp.maximum(choice, batch["low"]), batch["high"])
+            # Not `clip`, whose slope at a tie differs between the frameworks.
+            choice = xp.where(choice < batch["low"], batch["low"], choice)
+            choice = xp.where(choice > batch["high"], batch["high"], choice)
             actor_loss = action_loss(choice, batch["target"], batch["curvature"], xp)
             residual = networks.residual(networks.weights("critic", critic, xp), obs, xp)
             critic_loss = xp.mean(xp.square(batch["blend"] * residual - batch["log_ratio"]))

@@ -66,7 +66,7 @@ def test_every_keyword_is_taken_and_a_policy_and_buffer_come_back(backend, name)
     assert (buffer.since(0)["cost"] > 0).all()
     assert json.loads(Path("out/config.json").read_text())["algorithm"] == name
     obs = np.float32([1, 0, 0])
-    assert policy.get_action(obs) != policy.get_action(obs)
+    assert np.ptp([policy.get_action(obs) for _ in range(100)]) > 0
     assert policy.get_action(obs, deterministic=True) == slc.load("out").act(obs)
 
 

@@ -67,7 +67,7 @@ def test_quiet_prints_nothing():
         ("train --gama 0.9", "--gamma"),
         ("train --gamma 1.5", "less than or equal to 1"),
         ("train lact", "Did you mean"),
-        ("train --env CartPole-v1", "continuous actions"),
+        ("train mlac --env CartPole-v1", "Use latc"),
         ("train --out run", "never overwritten"),
         ("resume nowhere", "no such folder"),
         ("resume run --steps 10", "already taken 200"),
