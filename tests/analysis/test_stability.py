@@ -41,7 +41,8 @@ def test_two_state_lqr_matches_the_closed_form():
 
 
 def test_clipped_lqr_on_the_cart_pole_passes_without_a_lyapunov_function():
-    result = slc.check_stability(slc.plants.CartPoleCost().lqr().__call__, CARTPOLE)
+    lqr = slc.plants.CartPoleCost().lqr()
+    result = slc.check_stability(lambda x: lqr(x), CARTPOLE)
     assert result.stable
     assert (result.steps, result.alpha3) == (500, None)
     assert "not a proof" in str(result)

@@ -96,7 +96,8 @@ def test_help_and_evaluation_load_no_framework():
 
 
 def test_tensorflow_makes_no_noise_and_sigterm_says_how_to_resume():
-    arguments = [sys.executable, "-m", "slc", *TRAIN, "--backend=tf2", "--steps=1e7"]
+    flags = [flag for flag in SHORT if not flag.startswith("--steps=")]
+    arguments = [sys.executable, "-m", "slc", "train", "--out", "my run", "--steps=1e7", *flags]
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
     env = {name: value for name, value in ENV.items() if not name.startswith("TF_")}
     with subprocess.Popen(arguments, text=True, env=env, **pipes) as child:
