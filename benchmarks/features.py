@@ -39,7 +39,7 @@ def custom_class(backend: str) -> type:
 
 
 def training(backend: str, folders: Iterator[Path]) -> Iterator[Timing]:
-    train = partial(slc.run, backend=backend, seed=0, quiet=True)
+    train = partial(slc.run, backend=backend, seed=0, core=None, quiet=True)
     for name, settings in (SMALL | LARGE).items():
         keywords = dict(settings)
         algo = keywords.pop("algo", "latc")

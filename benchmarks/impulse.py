@@ -53,7 +53,9 @@ def main() -> None:
         for seed in range(options.seeds):
             with tempfile.TemporaryDirectory() as scratch:
                 out = Path(scratch, "run")
-                run = slc.run(algo, options.backend, PLANT, seed=seed, out=out, **settings)
+                run = slc.run(
+                    algo, options.backend, PLANT, seed=seed, out=out, core=None, **settings
+                )
             results.append(measure(run.agent, options.episodes))
         print(row(algo.upper(), results), flush=True)
     print(row("LQR", [measure(slc.plants.CartPoleCost().lqr(), options.episodes)]))
