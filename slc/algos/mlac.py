@@ -90,9 +90,11 @@ class MlacUpdate:
         def objective(actor: Array, critic: Array) -> tuple[Array, Arrays]:
             weights = networks.weights("actor", actor, xp)
             choice = networks.mean(weights, obs, xp)
-            # Not `clip`, whose slope at a tie differs between the frameworks.
-            choice = xp.where(choice < batch["low"], batch["low"], choice)
-            choice = xp.where(choice > batch["high"], batch["high"], choice)
+            # The slope on a bound is one half. That of `clip` differs between the frameworks.
+            low, high = batch["low"], batch["high"]
+            free = xp.where(choice < low, low, xp.where(choice > high, high, choice))
+            held = xp.where(choice <= low, low, xp.where(choice >= high, high, choice))
+            choice = 0.5 * (free + held)
             actor_loss = action_loss(choice, batch["target"], batch["curvature"], xp)
             residual = networks.residual(networks.weights("critic", critic, xp), obs, xp)
             critic_loss = xp.mean(xp.square(batch["blend"] * residual - batch["log_ratio"]))
